@@ -1,0 +1,1 @@
+"""The vocabulary that every layer shares: specs, requests, tasks, the timeline and errors."""

@@ -1,0 +1,21 @@
+"""Users' own code, named on the command line as `package.module:name`."""
+
+import importlib
+import sys
+from pathlib import Path
+from typing import Any
+
+from segue.core.errors import ConfigError
+
+
+def import_object(reference: str) -> Any:
+    """Import `package.module:name`. The working directory is searched too, as `python -m` does."""
+    module, _, name = reference.partition(":")
+    if not all(part.isidentifier() for part in (*module.split("."), name)):
+        raise ConfigError(f"{reference!r} is not of the form package.module:name.")
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
+    try:
+        return getattr(importlib.import_module(module), name)
+    except (ModuleNotFoundError, AttributeError) as error:
+        raise ConfigError(f"Cannot import {reference!r}: {error}.") from error

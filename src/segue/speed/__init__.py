@@ -1,0 +1,1 @@
+"""Speed comparisons. Each is a module whose `run()` yields `Measurement`s."""
