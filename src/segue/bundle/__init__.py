@@ -1,0 +1,1 @@
+"""Exported policies: folders of data that ONNX Runtime runs without torch."""

@@ -1,0 +1,97 @@
+"""Requests as the arrays that a sampler takes. Eager and exported policies share all of it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segue.core.errors import ObservationError
+from segue.core.observation import conform, leaves
+from segue.core.policy import Request
+from segue.core.spec import Rows, Spec
+
+MODES = ("unguided", "exact", "identity")
+Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Requests of one mode.
+
+    Args:
+        mode: One of `MODES`.
+        observation: `(B, ...)` arrays, with floats as float32. Nested keys are joined by `/`.
+        text: The strings of the observations, as one list for each key.
+        controls: `noise` and, with guidance, `plan` `(B, horizon, dim)` in robot units,
+            `weights` `(B, horizon, 1)` and `beta` `(B, 1, 1)`.
+    """
+
+    mode: str
+    observation: Arrays
+    text: dict[str, list[str]]
+    controls: Arrays
+
+
+class SampledPolicy(ABC):
+    """A policy that turns seeded noise of `(horizon, width)` into a chunk."""
+
+    spec: Spec
+    width: int
+
+    @abstractmethod
+    def run(self, batch: Batch) -> Rows:
+        """Give `(B, horizon, dim)` actions in robot units."""
+
+    def predict(self, request: Request) -> Rows:
+        return self.run(self.pack([request]))[0]
+
+    def predict_batch(self, requests: Sequence[Request]) -> Rows:
+        """Give `(len(requests), horizon, dim)`. Each answer is the one that `predict` gives."""
+        chunks = np.empty((len(requests), self.spec.horizon, self.spec.actions.dim), np.float32)
+        modes = [mode_of(request) for request in requests]
+        for mode in dict.fromkeys(modes):
+            members = [index for index, each in enumerate(modes) if each == mode]
+            chunks[members] = self.run(self.pack([requests[index] for index in members]))
+        return chunks
+
+    def pack(self, requests: Sequence[Request]) -> Batch:
+        """Check and stack requests that share a mode."""
+        shape = (self.spec.horizon, self.width)
+        controls = {"noise": np.array([request.noise(shape) for request in requests])}
+        if prefixes := [request.prefix for request in requests if request.prefix is not None]:
+            plans, weights = zip(*(prefix.padded(self.spec) for prefix in prefixes), strict=True)
+            controls["plan"], controls["weights"] = np.array(plans), np.array(weights)[..., None]
+            controls["beta"] = np.array([[[prefix.beta]] for prefix in prefixes], np.float32)
+        each = [dict(leaves(conform(request.observation, self.spec))) for request in requests]
+        observation, text = {}, {}
+        for key, first in each[0].items():
+            if isinstance(first, str):
+                text[key] = [one.get(key, "") for one in each]
+            else:
+                observation[key] = _stack(key, each)
+        return Batch(mode_of(requests[0]), observation, text, controls)
+
+
+def mode_of(request: Request) -> str:
+    if request.prefix is None:
+        return "unguided"
+    return "exact" if request.prefix.exact else "identity"
+
+
+def _stack(key: str, observations: Sequence[dict[str, Any]]) -> NDArray[Any]:
+    try:
+        array = np.array([observation[key] for observation in observations])
+    except (KeyError, ValueError) as error:
+        raise ObservationError(
+            f"Observation {key!r} must be an array of the same shape in every request."
+        ) from error
+    if array.dtype.kind not in "biuf":
+        raise ObservationError(f"Observation {key!r} must hold numbers, not {array.dtype}.")
+    if array.dtype.kind == "f":
+        array = array.astype(np.float32, copy=False)
+        if not np.isfinite(array).all():
+            raise ObservationError(f"Observation {key!r} is not finite: it holds NaN or infinity.")
+    return array

@@ -1,0 +1,93 @@
+"""Diffusion policies, sampled by DDIM."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from segue.core.checks import check_int, check_positive
+from segue.core.errors import ConfigError
+from segue.core.spec import Spec
+from segue.generate.ddim import Level, cosine_schedule, ddim_step, noise_of
+from segue.generate.guidance import Guidance
+from segue.generate.policy import Adapter, GenerativePolicy, Model
+
+
+class DiffusionPolicy(GenerativePolicy):
+    """A policy whose model undoes x = a·x₀ + b·ε. Level k of T is at τ = 1 − (k + 1) / T.
+
+    Sampling visits every (T // steps)-th level down to 0, as Diffusion Policy does.
+
+    Args:
+        schedule: T for a cosine schedule, or ᾱ = a² at each level from the cleanest on.
+        predicts: What the model gives: `"noise"` (ε) or `"sample"` (x₀).
+        clip: A bound on x̂ in the model's space. It is applied after guidance.
+        options: Those of `GenerativePolicy`.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        spec: Spec,
+        steps: int = 10,
+        *,
+        schedule: int | Sequence[float] | Tensor = 100,
+        predicts: str = "noise",
+        clip: float | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(model, spec, steps, **options)
+        if isinstance(schedule, int):
+            check_int("schedule", schedule)
+            schedule = cosine_schedule(schedule)
+        kept = torch.as_tensor(schedule, dtype=torch.float64, device="cpu")
+        if kept.ndim != 1 or not ((kept > 0) & (kept < 1)).all() or (kept.diff() >= 0).any():
+            raise ConfigError("schedule must fall from below 1 to above 0, one value per level.")
+        check_int("steps", steps, 1, len(kept))
+        if predicts not in ("noise", "sample"):
+            raise ConfigError(f"predicts must be 'noise' or 'sample', not {predicts!r}.")
+        if clip is not None:
+            check_positive("clip", clip)
+        self.predicts, self.clip = predicts, clip
+        self.levels: list[Level] = [(each**0.5, (1 - each) ** 0.5) for each in kept.tolist()]
+
+    def denoise(self, x: Tensor, context: Any, guidance: Guidance | None) -> Tensor:
+        stride = len(self.levels) // self.steps
+        for index in range((self.steps - 1) * stride, -1, -stride):
+            a, b = level = self.levels[index]
+            estimate = partial(self._estimate, index, context)
+            if guidance is None:
+                clean, noise = estimate(x)
+            else:
+                clean, noise, pull = guidance.pull(estimate, x, a, b)
+                clean, noise = clean + b * pull, noise - a * pull
+            if self.clip is not None:
+                clean = clean.clamp(-self.clip, self.clip)
+            x = ddim_step(clean, noise, level, self.levels[index - stride]) if index else clean
+        return x
+
+    def _estimate(self, index: int, context: Any, x: Tensor) -> tuple[Tensor, Tensor]:
+        a, b = level = self.levels[index]
+        output = self.network(x, 1 - (index + 1) / len(self.levels), context)
+        if self.predicts == "noise":
+            return (x - b * output) / a, output
+        return output, noise_of(x, output, level)
+
+    def corrupt(self, clean: Tensor, noise: Tensor, draw: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        index = (draw * len(self.levels)).long()
+        a, b = clean.new_tensor(self.levels)[index].T[..., None, None]
+        tau = 1 - (index + 1) / len(self.levels)
+        return a * clean + b * noise, tau, noise if self.predicts == "noise" else clean
+
+
+class IntegerTime(Adapter):
+    """A diffusion model that takes its level, from `levels` − 1 (noise) down to 0, as an integer."""
+
+    def __init__(self, model: Model, levels: int = 100) -> None:
+        super().__init__(model)
+        self.levels = levels
+
+    def forward(self, x: Tensor, tau: Tensor, context: Any) -> Tensor:
+        return self.model(x, ((1 - tau) * self.levels - 1).round().long(), context)

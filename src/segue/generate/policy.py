@@ -1,0 +1,165 @@
+"""What flow and diffusion policies share: units, the encoder, batching and the loss."""
+
+import dataclasses
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from segue.bundle.sampling import Batch, SampledPolicy
+from segue.core.checks import check_int
+from segue.core.errors import ConfigError, ObservationError, PolicyError, SegueError
+from segue.core.spec import Rows, Spec
+from segue.generate.guidance import Guidance
+from segue.generate.units import Normalization, Scale, Units
+
+Model = Callable[[Tensor, Tensor, Any], Tensor]
+"""`model(x, tau, observation)`. If it has `encode`, it gets `encode(observation)` instead."""
+
+
+class GenerativePolicy(SampledPolicy):
+    """A network and a sampler, as a policy that can inpaint.
+
+    Args:
+        model: Takes x `(B, horizon, width)` and τ `(B,)`, which runs from 0 (noise) to 1 (data).
+        spec: The policy's contract. `inpaints` is set here.
+        steps: Passes through the network for one chunk.
+        normalization: Scales of actions and observations. By default there are none.
+        relative_to: The observation from which position actions are measured.
+        pad_to: The model's width, if it has more action dimensions than the robot.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        spec: Spec,
+        steps: int = 5,
+        *,
+        normalization: Normalization | None = None,
+        relative_to: str | None = None,
+        pad_to: int | None = None,
+    ) -> None:
+        check_int("steps", steps)
+        if not isinstance(spec, Spec):
+            raise ConfigError(f"spec must be a segue.Spec, not {spec!r}.")
+        self.model, self.steps, self.relative_to = model, steps, relative_to
+        self.spec = dataclasses.replace(spec, inpaints=True)
+        self.width = spec.actions.dim if pad_to is None else pad_to
+        self.device = torch.device("cpu")
+        self._mode_lock = threading.RLock()
+        self._normalize(normalization or Normalization())
+
+    @abstractmethod
+    def denoise(self, x: Tensor, context: Any, guidance: Guidance | None) -> Tensor:
+        """Take noise to a chunk, in the model's space."""
+
+    @abstractmethod
+    def corrupt(self, clean: Tensor, noise: Tensor, draw: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Give a training example (x, τ, the wanted output) at the uniform `draw`, `(B,)`."""
+
+    def encode(self, observation: Mapping[str, Any]) -> Any:
+        """What the network is given at every step, from batched tensors in robot units."""
+        seen = self.units.observe(observation)
+        return self.model.encode(seen) if hasattr(self.model, "encode") else seen
+
+    def network(self, x: Tensor, tau: float, context: Any) -> Tensor:
+        output = self.model(x, x.new_full((len(x),), tau), context)
+        if (shape := getattr(output, "shape", None)) != x.shape:
+            got = type(output).__name__ if shape is None else tuple(shape)
+            raise PolicyError(f"The model must give the shape of x, {tuple(x.shape)}, not {got}.")
+        return output
+
+    def sample(
+        self, observation: Mapping[str, Any], controls: Mapping[str, Tensor], mode: str
+    ) -> Tensor:
+        """The whole policy as a pure function of a `Batch`'s tensors. This is what is compiled."""
+        with torch.no_grad():
+            guidance = None
+            if mode != "unguided":
+                target = self.units.to_model(controls["plan"], observation)
+                weights = self.units.spread(controls["weights"])
+                guidance = Guidance(target, weights, controls["beta"], mode == "exact")
+            x = self.denoise(controls["noise"], self.encode(observation), guidance)
+            return self.units.to_robot(x, observation)
+
+    def run(self, batch: Batch) -> Rows:
+        with self.evaluating(), torch.inference_mode(False), _explained(batch):
+            observation, controls = (
+                {key: torch.from_numpy(array) for key, array in arrays.items()}
+                for arrays in (batch.observation, batch.controls)
+            )
+            return self.sample(observation | batch.text, controls, batch.mode).numpy()
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Turn dropout and batch statistics off, and leave the model as it was found."""
+        with self._mode_lock:
+            modules = self.model.modules() if isinstance(self.model, nn.Module) else ()
+            training = [module for module in modules if module.training]
+            for module in training:
+                module.training = False
+            try:
+                yield
+            finally:
+                for module in training:
+                    module.training = True
+
+    def loss(
+        self,
+        observation: Mapping[str, Tensor],
+        actions: Tensor,
+        generator: torch.Generator | None = None,
+    ) -> Tensor:
+        """The mean squared error on `(B, horizon, dim)` actions in robot units."""
+        clean = self.units.to_model(actions, observation)
+        noise = torch.randn(clean.shape, generator=generator).to(clean)
+        draw = torch.rand(len(clean), generator=generator).to(clean)
+        x, tau, wanted = self.corrupt(clean, noise, draw)
+        error = self.model(x, tau, self.encode(observation)) - wanted
+        return error[..., : self.spec.actions.dim].square().mean()
+
+    def fit_normalization(self, observation: Mapping[str, Tensor], actions: Tensor) -> None:
+        """Scale actions and floating-point observations by the moments of these examples."""
+        if self.relative_to is not None:
+            actions = actions - self.units.anchor(observation)
+        scales = {
+            key: Scale.fit(value.cpu().numpy())
+            for key, value in observation.items()
+            if value.is_floating_point()
+        }
+        self._normalize(Normalization(Scale.fit(actions.cpu().numpy()), scales))
+
+    def _normalize(self, normalization: Normalization) -> None:
+        self.normalization = normalization
+        self.units = Units(self.spec, normalization, self.relative_to, self.width, self.device)
+
+
+class Adapter(nn.Module):
+    """A model under another convention. Its encoder is kept."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.model = model
+
+    def encode(self, observation: Any) -> Any:
+        return self.model.encode(observation) if hasattr(self.model, "encode") else observation
+
+
+@contextmanager
+def _explained(batch: Batch) -> Iterator[None]:
+    """With no declared observations, a wrong one shows only as an error inside the model."""
+    try:
+        yield
+    except SegueError:
+        raise
+    except (KeyError, IndexError, RuntimeError, ValueError) as error:
+        shapes = {key: array.shape[1:] for key, array in batch.observation.items()}
+        if isinstance(error, KeyError):
+            raise ObservationError(
+                f"The model needs the observation {error}, but got only {list(shapes)}."
+            ) from error
+        raise PolicyError(f"The model failed on observations shaped {shapes}: {error}") from error
