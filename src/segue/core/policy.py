@@ -83,6 +83,17 @@ class Policy(Protocol):
         """Give `(horizon, dim)` actions in robot units."""
 
 
+def check_policy(candidate: Any) -> Policy:
+    if not (isinstance(getattr(candidate, "spec", None), Spec) and hasattr(candidate, "predict")):
+        raise ConfigError(f"A policy needs a segue.Spec as .spec, and .predict; got {candidate!r}.")
+    return candidate
+
+
+def derive_seed(seed: int, index: int) -> int:
+    """The `index`th seed of a run. It fits 32 bits, which every random library accepts."""
+    return (seed * 0x9E3779B1 + (index + 1) * 0x85EBCA77) % 2**32
+
+
 def name_of(policy: object) -> str:
     return str(getattr(policy, "name", type(policy).__name__))
 

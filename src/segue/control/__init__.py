@@ -1,0 +1,1 @@
+"""The robot side: the executor and all that runs with it."""

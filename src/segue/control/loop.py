@@ -1,0 +1,81 @@
+"""The control loop, with a controlled stop on every way out."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from segue.control.executor import Executor
+from segue.control.pacing import ticks
+from segue.control.robot import JointOrder, Robot
+from segue.core.checks import check_positive
+from segue.core.errors import ConfigError
+
+SUSPEND = getattr(signal, "SIGTSTP", None)
+CAUGHT = (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", None), SUSPEND)
+
+
+def drive(executor: Executor, robot: Robot, duration_s: float | None = None) -> None:
+    """Run `robot` at the policy's rate until `duration_s` has passed or `robot.done` is true.
+
+    Whatever ends the run, the robot is braked to rest first. Ctrl-C, SIGTERM and a closed terminal
+    then raise `KeyboardInterrupt`. Ctrl-Z brakes, suspends, and later resumes with a fresh plan.
+    """
+    if executor.strategy.blocks and not getattr(robot, "simulated", False):
+        raise ConfigError(
+            "A real robot does not stand still while step waits. Use Sync(block=False)."
+        )
+    if duration_s is not None:
+        check_positive("The duration", duration_s)
+    hz, joints = executor.spec.hz, JointOrder(robot, executor.spec.actions)
+    clock, end_s = ticks(hz), None
+
+    def brake() -> None:
+        for command in executor.stop():
+            next(clock)
+            robot.send(joints.for_robot(command))
+
+    with _deferred_signals(executor) as received:
+        try:
+            while not getattr(robot, "done", False):
+                next(clock)
+                if received == [SUSPEND]:
+                    brake()
+                    os.kill(os.getpid(), signal.SIGSTOP)
+                    received.pop(0)
+                if received or (end_s is not None and time.monotonic() >= end_s):
+                    break
+                observation = joints.for_policy(robot.observe())
+                action = executor.step(observation, getattr(robot, "timestamp", None))
+                robot.send(joints.for_robot(action))
+                if end_s is None and duration_s is not None:
+                    end_s = time.monotonic() + duration_s - 0.5 / hz
+        finally:
+            brake()
+    if received:
+        raise KeyboardInterrupt
+
+
+@contextmanager
+def _deferred_signals(executor: Executor) -> Iterator[list[int]]:
+    """Note signals for the loop to act on between ticks, so that none can cut a command short."""
+    received: list[int] = []
+
+    def note(number: int, _: FrameType | None) -> None:
+        if number not in received:
+            received.append(number)
+            if (
+                executor.waiting and number != SUSPEND
+            ):  # nothing is moving, and the wait may be long
+                raise KeyboardInterrupt
+
+    on_main = threading.current_thread() is threading.main_thread()
+    earlier = {number: signal.signal(number, note) for number in CAUGHT if number and on_main}
+    try:
+        yield received
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

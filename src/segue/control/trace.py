@@ -1,0 +1,173 @@
+"""Reading a trace back, even one whose writer was killed."""
+
+import os
+import struct
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+import msgspec
+import numpy as np
+from mcap.exceptions import EndOfFile, McapError
+from mcap.records import Channel, Footer, McapRecord, Message, Metadata
+from mcap.stream_reader import StreamReader
+from numpy.typing import NDArray
+
+from segue.control.messages import (
+    FORMAT_VERSION,
+    METADATA_NAME,
+    TOPICS,
+    Answered,
+    Asked,
+    Event,
+    Header,
+    Picture,
+    Tick,
+)
+from segue.core.errors import FormatError
+from segue.core.task import Scene
+
+T = TypeVar("T")
+Timed = list[tuple[float, T]]
+"""Messages, each with its time in seconds since recording began."""
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A whole run. The arrays have one row per recorded step; `chunk` and `row` are −1 in a hold."""
+
+    header: Header
+    time_s: NDArray[np.float64]
+    step: NDArray[np.int64]
+    tick: NDArray[np.int64]
+    chunk: NDArray[np.int64]
+    row: NDArray[np.int64]
+    actions: NDArray[np.float64]
+    observations: dict[str, NDArray[np.float64]]
+    """Flattened to `(steps, size)`, with NaN wherever a step lacked a number."""
+    texts: dict[str, Timed[str]]
+    """Each text observation, such as the prompt, whenever it changed."""
+    requests: Timed[Asked]
+    answers: Timed[Answered]
+    events: Timed[Event]
+    scenes: Timed[Scene]
+    pictures: Timed[Picture]
+    complete: bool
+    """False if the file ends early, as after a crash."""
+
+
+class _Columns:
+    """Ticks, gathered into flat buffers so that memory is that of the numbers alone."""
+
+    def __init__(self) -> None:
+        self.time_s, self.indices, self.actions = array("d"), array("q"), array("d")
+        self.numbers: dict[str, tuple[int, array[float]]] = {}
+        self.texts: dict[str, Timed[str]] = defaultdict(list)
+
+    def add(self, time_s: float, tick: Tick) -> None:
+        for key, value in tick.observation.items():
+            if isinstance(value, str):
+                if not self.texts[key] or self.texts[key][-1][1] != value:
+                    self.texts[key].append((time_s, value))
+            else:
+                self._add_numbers(key, value)
+        self.time_s.append(time_s)
+        self.indices.extend((tick.step, tick.tick, tick.chunk, tick.row))
+        self.actions.extend(tick.action)
+
+    def _add_numbers(self, key: str, value: Any) -> None:
+        try:
+            numbers = np.array(value, float)
+        except ValueError:  # a list of text, which is there for other readers of the file
+            return
+        size, _ = self.numbers.setdefault(key, (numbers.size, array("d")))
+        if numbers.size == size:
+            self._filled(key).frombytes(numbers.tobytes())
+
+    def _filled(self, key: str) -> "array[float]":
+        size, column = self.numbers[key]
+        column.extend([np.nan] * (len(self.time_s) * size - len(column)))
+        return column
+
+    def observations(self) -> dict[str, NDArray[np.float64]]:
+        return {
+            key: np.asarray(self._filled(key)).reshape(len(self.time_s), size)
+            for key, (size, _) in self.numbers.items()
+        }
+
+
+def read_trace(path: str | os.PathLike[str]) -> Trace:
+    """Read all that was written. A damaged file, or one from a newer release, is a `FormatError`."""
+    try:
+        with Path(path).open("rb") as file:
+            return _read(file)
+    except (McapError, FormatError, ValueError, KeyError, msgspec.DecodeError) as error:
+        raise FormatError(f"{path} is not a readable Segue trace: {error}") from error
+
+
+def _records(file: IO[bytes]) -> Iterator[McapRecord]:
+    try:
+        yield from StreamReader(file, validate_crcs=True, record_size_limit=2**28).records
+    except (EndOfFile, struct.error):
+        return
+
+
+def _read(file: IO[bytes]) -> Trace:
+    header, complete, columns = None, False, _Columns()
+    by_topic = {topic: (kind, msgspec.json.Decoder(kind)) for kind, topic in TOPICS.items()}
+    channels: dict[int, tuple[type, msgspec.json.Decoder[Any]]] = {}
+    timed: dict[type, Timed[Any]] = defaultdict(list)
+    records = _records(file)
+    for record in records:
+        if isinstance(record, Message) and header and record.channel_id in channels:
+            kind, decoder = channels[record.channel_id]
+            time_s = (record.log_time - header.start_ns) / 1e9
+            try:
+                message = decoder.decode(record.data)
+            except msgspec.DecodeError:
+                if next(records, None) is None:  # the last message of a file that was cut short
+                    break
+                raise
+            if kind is Tick:
+                columns.add(time_s, message)
+            else:
+                timed[kind].append((time_s, message))
+        elif isinstance(record, Channel):
+            if (topic := "/" + record.topic.lstrip("/").partition("/")[0]) in by_topic:
+                channels[record.id] = by_topic[topic]
+        elif isinstance(record, Metadata) and record.name == METADATA_NAME:
+            header = _header(record)
+        elif isinstance(record, Footer):
+            complete = True
+    if header is None:
+        raise FormatError("it has no Segue header.")
+    step, tick, chunk, row = np.asarray(columns.indices).reshape(-1, 4).T
+    return Trace(
+        header=header,
+        time_s=np.asarray(columns.time_s),
+        step=step,
+        tick=tick,
+        chunk=chunk,
+        row=row,
+        actions=np.asarray(columns.actions).reshape(len(step), header.spec.actions.dim),
+        observations=columns.observations(),
+        texts=dict(columns.texts),
+        requests=timed[Asked],
+        answers=timed[Answered],
+        events=timed[Event],
+        scenes=timed[Scene],
+        pictures=timed[Picture],
+        complete=complete,
+    )
+
+
+def _header(record: Metadata) -> Header:
+    if (version := int(record.metadata["version"])) > FORMAT_VERSION:
+        raise FormatError(
+            f"it has format version {version}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade Segue."
+        )
+    return msgspec.json.decode(record.metadata["header"], type=Header)
