@@ -20,6 +20,9 @@ with needs_extra("train"):
     from segue.learn.checkpoint import Checkpoint
     from segue.learn.muon import Muon
 
+READ_EVERY = 25
+"""Reading a loss makes the host wait for the GPU, so they are read this many at a time."""
+
 Loss = Callable[[np.random.Generator], torch.Tensor]
 """Draws a batch with the generator, runs the model on it, and gives a scalar."""
 
@@ -58,6 +61,7 @@ def train(
     run = msgspec.json.decode(msgspec.json.encode({**(recipe or {}), "training": schedule}))
     start = _resume(checkpoint, run, model, optimisers)
     losses: list[float] = []
+    unread: list[torch.Tensor] = []
     saved_at = -math.inf  # the first step saves, so a path that cannot be written fails at once
     model.train()
     with (
@@ -69,12 +73,15 @@ def train(
             torch.manual_seed(int(generator.integers(2**63)))
             with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
                 value = loss(generator)
-            _descend(model, value, optimisers, settings, step)
-            losses.append(value.item())
-            if step + 1 == settings.steps or time.monotonic() - saved_at >= save_every_s:
+            unread.append(_descend(model, value, optimisers, settings.rate(step), settings.clip))
+            saving = step + 1 == settings.steps or time.monotonic() - saved_at >= save_every_s
+            if saving or len(unread) == READ_EVERY:
+                losses += _read(unread, step + 1 - len(unread), settings)
+                advance(len(unread), f"loss {np.mean(losses[-100:]):.4f}")
+                unread.clear()
+            if saving:
                 Checkpoint.capture(step + 1, run, model, optimisers).write(checkpoint)
                 saved_at = time.monotonic()
-            advance(note=f"loss {sum(recent := losses[-100:]) / len(recent):.4f}")
     model.eval()
     return losses
 
@@ -138,18 +145,26 @@ def _descend(
     model: torch.nn.Module,
     loss: torch.Tensor,
     optimisers: Sequence[torch.optim.Optimizer],
-    settings: Training,
-    step: int,
-) -> None:
+    rate: float,
+    clip: float,
+) -> torch.Tensor:
+    """Take one step, and give the loss and the gradient's norm."""
     model.zero_grad()
     loss.backward()
-    norm = torch.nn.utils.clip_grad_norm_(model.parameters(), settings.clip, foreach=True)
-    if not (loss + norm).isfinite():
-        raise ConfigError(
-            f"Training diverged at step {step}: the loss is {loss.item():g} and the gradient "
-            f"norm {norm.item():g}. Try a learning rate below {settings.lr:g}."
-        )
+    norm = torch.nn.utils.clip_grad_norm_(model.parameters(), clip, foreach=True)
     for optimiser in optimisers:
         for group in optimiser.param_groups:
-            group["lr"] = settings.rate(step)
+            group["lr"] = rate
         optimiser.step()
+    return torch.stack([loss.detach().float(), norm])
+
+
+def _read(results: list[torch.Tensor], first_step: int, settings: Training) -> list[float]:
+    pairs = torch.stack(results).tolist()
+    for step, (loss, norm) in enumerate(pairs, first_step):
+        if not math.isfinite(loss + norm):
+            raise ConfigError(
+                f"Training diverged at step {step}: the loss is {loss:g} and the gradient's norm "
+                f"{norm:g}. Try a learning rate below {settings.lr:g}."
+            )
+    return [loss for loss, _ in pairs]
