@@ -4,7 +4,7 @@ import os
 import struct
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -27,6 +27,7 @@ from segue.control.messages import (
     Picture,
     Tick,
 )
+from segue.control.stored import Stored
 from segue.core.errors import FormatError
 from segue.core.task import Scene
 
@@ -50,11 +51,11 @@ class Trace:
     """Flattened to `(steps, size)`, with NaN wherever a step lacked a number."""
     texts: dict[str, Timed[str]]
     """Each text observation, such as the prompt, whenever it changed."""
-    requests: Timed[Asked]
-    answers: Timed[Answered]
+    requests: Stored[Asked]
+    answers: Stored[Answered]
     events: Timed[Event]
-    scenes: Timed[Scene]
-    pictures: Timed[Picture]
+    scenes: Stored[Scene]
+    pictures: Stored[Picture]
     complete: bool
     """False if the file ends early, as after a crash."""
 
@@ -103,41 +104,48 @@ def read_trace(path: str | os.PathLike[str]) -> Trace:
     """Read all that was written. A damaged file, or one from a newer release, is a `FormatError`."""
     try:
         with Path(path).open("rb") as file:
-            return _read(file)
-    except (McapError, FormatError, ValueError, KeyError, msgspec.DecodeError) as error:
+            return _read(file, str(path))
+    except (McapError, FormatError, ValueError, KeyError, RecursionError) as error:
         raise FormatError(f"{path} is not a readable Segue trace: {error}") from error
 
 
 def _records(file: IO[bytes]) -> Iterator[McapRecord]:
+    """Every whole record. The library hands over a message that the file's end cut short."""
+    held = None
     try:
-        yield from StreamReader(file, validate_crcs=True, record_size_limit=2**28).records
+        for record in StreamReader(file, validate_crcs=True, record_size_limit=2**28).records:
+            if held is not None:
+                yield held
+            held = record
     except (EndOfFile, struct.error):
-        return
-
-
-def _read(file: IO[bytes]) -> Trace:
-    header, complete, columns = None, False, _Columns()
-    by_topic = {topic: (kind, msgspec.json.Decoder(kind)) for kind, topic in TOPICS.items()}
-    channels: dict[int, tuple[type, msgspec.json.Decoder[Any]]] = {}
-    timed: dict[type, Timed[Any]] = defaultdict(list)
-    records = _records(file)
-    for record in records:
-        if isinstance(record, Message) and header and record.channel_id in channels:
-            kind, decoder = channels[record.channel_id]
-            time_s = (record.log_time - header.start_ns) / 1e9
+        if isinstance(held, Message):
             try:
-                message = decoder.decode(record.data)
+                msgspec.json.decode(held.data)
             except msgspec.DecodeError:
-                if next(records, None) is None:  # the last message of a file that was cut short
-                    break
-                raise
-            if kind is Tick:
-                columns.add(time_s, message)
-            else:
-                timed[kind].append((time_s, message))
+                return
+    if held is not None:
+        yield held
+
+
+def _read(file: IO[bytes], source: str) -> Trace:
+    header, complete, columns = None, False, _Columns()
+    events: Timed[Event] = []
+    stored: dict[type, Stored[Any]] = {
+        kind: Stored(kind, source) for kind in (Asked, Answered, Scene, Picture)
+    }
+    decode_tick, decode_event = (msgspec.json.Decoder(kind).decode for kind in (Tick, Event))
+    takers: dict[str, Callable[[float, bytes], None]] = {
+        TOPICS[Tick]: lambda time_s, json: columns.add(time_s, decode_tick(json)),
+        TOPICS[Event]: lambda time_s, json: events.append((time_s, decode_event(json))),
+        **{TOPICS[kind]: messages.append for kind, messages in stored.items()},
+    }
+    channels: dict[int, Callable[[float, bytes], None]] = {}
+    for record in _records(file):
+        if isinstance(record, Message) and header and record.channel_id in channels:
+            channels[record.channel_id]((record.log_time - header.start_ns) / 1e9, record.data)
         elif isinstance(record, Channel):
-            if (topic := "/" + record.topic.lstrip("/").partition("/")[0]) in by_topic:
-                channels[record.id] = by_topic[topic]
+            if (topic := "/" + record.topic.lstrip("/").partition("/")[0]) in takers:
+                channels[record.id] = takers[topic]
         elif isinstance(record, Metadata) and record.name == METADATA_NAME:
             header = _header(record)
         elif isinstance(record, Footer):
@@ -155,11 +163,11 @@ def _read(file: IO[bytes]) -> Trace:
         actions=np.asarray(columns.actions).reshape(len(step), header.spec.actions.dim),
         observations=columns.observations(),
         texts=dict(columns.texts),
-        requests=timed[Asked],
-        answers=timed[Answered],
-        events=timed[Event],
-        scenes=timed[Scene],
-        pictures=timed[Picture],
+        requests=stored[Asked],
+        answers=stored[Answered],
+        events=events,
+        scenes=stored[Scene],
+        pictures=stored[Picture],
         complete=complete,
     )
 
