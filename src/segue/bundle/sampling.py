@@ -14,6 +14,7 @@ from segue.core.policy import Request
 from segue.core.spec import Rows, Spec
 
 MODES = ("unguided", "exact", "identity")
+OBSERVATION = "observation/"
 Arrays = dict[str, NDArray[Any]]
 
 
@@ -33,6 +34,10 @@ class Batch:
     observation: Arrays
     text: dict[str, list[str]]
     controls: Arrays
+
+    def arrays(self) -> Arrays:
+        """The controls and the observation, under the names that a graph's inputs have."""
+        return self.controls | {OBSERVATION + key: each for key, each in self.observation.items()}
 
 
 class SampledPolicy(ABC):

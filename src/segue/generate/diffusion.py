@@ -83,7 +83,7 @@ class DiffusionPolicy(GenerativePolicy):
 
 
 class IntegerTime(Adapter):
-    """A diffusion model that takes its level, from `levels` − 1 (noise) down to 0, as an integer."""
+    """A diffusion model that takes its integer level, from `levels` − 1 (noise) down to 0."""
 
     def __init__(self, model: Model, levels: int = 100) -> None:
         super().__init__(model)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from segue.bundle.sampling import Batch, SampledPolicy
+from segue.bundle.sampling import OBSERVATION, Batch, SampledPolicy
 from segue.core.checks import check_int
 from segue.core.errors import ConfigError, ObservationError, PolicyError, SegueError
 from segue.core.spec import Rows, Spec
@@ -73,31 +73,43 @@ class GenerativePolicy(SampledPolicy):
             raise PolicyError(f"The model must give the shape of x, {tuple(x.shape)}, not {got}.")
         return output
 
-    def sample(
-        self, observation: Mapping[str, Any], controls: Mapping[str, Tensor], mode: str
-    ) -> Tensor:
-        """The whole policy as a pure function of a `Batch`'s tensors. This is what is compiled."""
+    def sample(self, inputs: Mapping[str, Any], mode: str) -> Tensor:
+        """The whole policy as a pure function of `Batch.arrays()`. This is what is compiled."""
+        observation = {
+            name.removeprefix(OBSERVATION): value
+            for name, value in inputs.items()
+            if name.startswith(OBSERVATION)
+        }
         with torch.no_grad():
             guidance = None
             if mode != "unguided":
-                target = self.units.to_model(controls["plan"], observation)
-                weights = self.units.spread(controls["weights"])
-                guidance = Guidance(target, weights, controls["beta"], mode == "exact")
-            x = self.denoise(controls["noise"], self.encode(observation), guidance)
+                target = self.units.to_model(inputs["plan"], observation)
+                weights = self.units.spread(inputs["weights"])
+                guidance = Guidance(target, weights, inputs["beta"], mode == "exact")
+            x = self.denoise(inputs["noise"], self.encode(observation), guidance)
             return self.units.to_robot(x, observation)
 
     def run(self, batch: Batch) -> Rows:
-        with self.evaluating(), torch.inference_mode(False), _explained(batch):
-            observation, controls = (
-                {key: torch.from_numpy(array) for key, array in arrays.items()}
-                for arrays in (batch.observation, batch.controls)
-            )
-            return self.sample(observation | batch.text, controls, batch.mode).numpy()
+        with self.evaluating(), _explained(batch):
+            inputs = {
+                name: torch.from_numpy(each).to(self.device)
+                for name, each in batch.arrays().items()
+            }
+            text = {OBSERVATION + key: each for key, each in batch.text.items()}
+            return self.sample(inputs | text, batch.mode).cpu().numpy()
+
+    def to(self, device: str | torch.device) -> "GenerativePolicy":
+        """Move the model, for training or for inference."""
+        self.device = torch.device(device)
+        if isinstance(self.model, nn.Module):
+            self.model.to(self.device)
+        self._normalize(self.normalization)
+        return self
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
         """Turn dropout and batch statistics off, and leave the model as it was found."""
-        with self._mode_lock:
+        with self._mode_lock, torch.inference_mode(False):
             modules = self.model.modules() if isinstance(self.model, nn.Module) else ()
             training = [module for module in modules if module.training]
             for module in training:

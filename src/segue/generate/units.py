@@ -31,7 +31,7 @@ class Scale:
 
     @classmethod
     def fit(cls, samples: ArrayLike) -> "Scale":
-        """The moments of `(N, ..., size)` samples. A dimension that never varies is only centred."""
+        """The moments of `(N, ..., size)` samples. A constant dimension is only centred."""
         array = np.asarray(samples, float)
         rows = array.reshape(-1, array.shape[-1] if array.ndim > 1 else 1)
         std = rows.std(0)

@@ -1,0 +1,208 @@
+"""The graph under construction: ONNX nodes of known shape, simplified as they are made."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from onnx.helper import np_dtype_to_tensor_dtype
+
+Shape = tuple[int, ...]
+_serials = count()
+
+
+@dataclass(eq=False, repr=False)
+class Node:
+    """One value. `op` is an ONNX operator, or one of these:
+
+    `Input` and `Stored` have a `name`; `Constant` has a `value`; `Output` is a later result of its
+    input, by `index`; `Unsupported` has a `reason`, which is raised only if the value is needed.
+    """
+
+    op: str
+    inputs: tuple["Node", ...]
+    shape: Shape
+    dtype: np.dtype[Any]
+    attributes: dict[str, Any] = field(default_factory=dict)
+    serial: int = field(default_factory=_serials.__next__)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @cached_property
+    def digest(self) -> str:
+        """A constant's name in the weights file. Equal numbers are stored once."""
+        value = self.attributes["value"]
+        return f"{value.dtype}-{hashlib.sha256(value).hexdigest()[:20]}"
+
+    def then(
+        self, op: str, *others: "Node", shape: Sequence[int] | None = None, **attributes: Any
+    ) -> "Node":
+        """Apply an operator that keeps the type and, by default, the shape."""
+        shape = self.shape if shape is None else tuple(shape)
+        return Node(op, (self, *others), shape, self.dtype, attributes)
+
+    def output(self, index: int, shape: Shape, dtype: DTypeLike) -> "Node":
+        return Node("Output", (self,), shape, np.dtype(dtype), {"index": index})
+
+    def __add__(self, other: Any) -> "Node":
+        return elementwise("Add", self, other)
+
+    def __sub__(self, other: Any) -> "Node":
+        return elementwise("Sub", self, other)
+
+    def __rsub__(self, other: Any) -> "Node":
+        return elementwise("Sub", other, self)
+
+    def __mul__(self, other: Any) -> "Node":
+        if not isinstance(other, Node) and other == 1:
+            return self
+        return elementwise("Mul", self, other)
+
+    def __truediv__(self, other: Any) -> "Node":
+        return elementwise("Div", self, other)
+
+    def cast(self, dtype: DTypeLike) -> "Node":
+        if (dtype := np.dtype(dtype)) == self.dtype:
+            return self
+        if self.op == "Constant":
+            return constant(self.attributes["value"].astype(dtype))
+        return Node("Cast", (self,), self.shape, dtype, {"to": np_dtype_to_tensor_dtype(dtype)})
+
+    def reshape(self, *sizes: int) -> "Node":
+        shape = tuple(self.size // -math.prod(sizes) if size < 0 else size for size in sizes)
+        if shape == self.shape:
+            return self
+        if self.op == "Reshape":
+            return self.inputs[0].reshape(*shape)
+        if self.op == "Constant":
+            reshaped = constant(self.attributes["value"].reshape(shape))
+            reshaped.digest = self.digest
+            return reshaped
+        return self.then("Reshape", integers(shape), shape=shape)
+
+    def transpose(self, *order: int) -> "Node":
+        """Axes of size one are left out and neighbours are merged, so that inverses cancel."""
+        shape = tuple(self.shape[axis] for axis in order)
+        kept = [axis for axis, size in enumerate(self.shape) if size != 1]
+        runs: list[list[int]] = []
+        for axis in (axis for axis in order if axis in kept):
+            if runs and kept.index(axis) == kept.index(runs[-1][-1]) + 1:
+                runs[-1].append(axis)
+            else:
+                runs.append([axis])
+        if len(runs) < 2:
+            return self.reshape(*shape)
+        source = self.reshape(*(math.prod(self.shape[a] for a in run) for run in sorted(runs)))
+        perm = tuple(sorted(runs).index(run) for run in runs)
+        if source.op == "Transpose":
+            before = source.attributes["perm"]
+            return source.inputs[0].transpose(*(before[axis] for axis in perm)).reshape(*shape)
+        moved = source.then("Transpose", shape=[source.shape[axis] for axis in perm], perm=perm)
+        return moved.reshape(*shape)
+
+    def expand(self, *shape: int) -> "Node":
+        if math.prod(shape) == self.size:
+            return self.reshape(*shape)
+        return self.unexpanded().then("Expand", integers(shape), shape=shape)
+
+    def unexpanded(self) -> "Node":
+        return self.inputs[0] if self.op == "Expand" else self
+
+    def slice(self, axis: int, start: int, stop: int) -> "Node":
+        if stop - start == self.shape[axis]:
+            return self
+        bounds = (integers([each]) for each in (start, stop, axis))
+        return self.then("Slice", *bounds, shape=resized(self.shape, axis, stop - start))
+
+    def gather(self, axis: int, index: "Node") -> "Node":
+        return self.then("Gather", index, shape=resized(self.shape, axis, *index.shape), axis=axis)
+
+    def pad(self, axis: int, before: int, after: int, value: float = 0) -> "Node":
+        fill = constant(np.array(value, self.dtype))
+        edges = [fill.expand(*resized(self.shape, axis, size)) for size in (before, after)]
+        return concat([edges[0], self, edges[1]], axis)
+
+    def reduce(self, op: str, *axes: int) -> "Node":
+        """Reduce over `axes`, which stay with size one."""
+        axes = tuple(sorted(axis % self.ndim for axis in axes))
+        shape = [1 if axis in axes else size for axis, size in enumerate(self.shape)]
+        return self if tuple(shape) == self.shape else self.then(op, integers(axes), shape=shape)
+
+
+def constant(value: NDArray[Any]) -> Node:
+    return Node("Constant", (), value.shape, value.dtype, {"value": np.require(value, None, "C")})
+
+
+def integers(values: Any) -> Node:
+    return constant(np.array(values, np.int64))
+
+
+def unsupported(reason: str, shape: Shape, dtype: DTypeLike) -> Node:
+    return Node("Unsupported", (), shape, np.dtype(dtype), {"reason": reason})
+
+
+def resized(shape: Shape, axis: int, *sizes: int) -> Shape:
+    axis %= len(shape)
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+def concat(parts: Sequence[Node], axis: int) -> Node:
+    first, *rest = (part for part in parts if part.size)
+    shape = resized(first.shape, axis, sum(part.shape[axis] for part in (first, *rest)))
+    return first.then("Concat", *rest, shape=shape, axis=axis % first.ndim) if rest else first
+
+
+def elementwise(op: str, *operands: Any, dtype: DTypeLike | None = None) -> Node:
+    """Apply a broadcasting operator. Plain numbers take the type of the last node."""
+    kind = next(each.dtype for each in reversed(operands) if isinstance(each, Node))
+    nodes = [x if isinstance(x, Node) else constant(np.array(x, kind)) for x in operands]
+    inputs = tuple(node.unexpanded() for node in nodes)
+    shape, full = (_broadcast([node.shape for node in each]) for each in (inputs, nodes))
+    return Node(op, inputs, shape, np.dtype(dtype or kind)).expand(*full)
+
+
+def _broadcast(shapes: list[Shape]) -> Shape:
+    distinct = set(shapes) - {()}
+    return distinct.pop() if len(distinct) == 1 else np.broadcast_shapes(*shapes)
+
+
+def matmul(a: Node, b: Node, bias: Node | None = None, alpha: float = 1.0) -> Node:
+    """α·a·b + bias, for two matrices or two stacks. Transposes are read in place."""
+    shape = (*a.shape[:-1], b.shape[-1])
+    if a.ndim > 2 and b.unexpanded().size == math.prod(b.shape[-2:]):
+        a, b = a.reshape(-1, a.shape[-1]), b.unexpanded().reshape(*b.shape[-2:])
+    elif a.ndim > 2:
+        a, b = (each.reshape(-1, *each.shape[-2:]) for each in (a, b))
+    product = (*a.shape[:-1], b.shape[-1])
+    (a, flip_a), (b, flip_b) = _untransposed(a), _untransposed(b)
+    attributes: dict[str, Any] = {"transA": flip_a, "transB": flip_b, "alpha": float(alpha)}
+    if a.ndim > 2:
+        result = a.then("com.microsoft.FusedMatMul", b, shape=product, **attributes)
+        return result.reshape(*shape) if bias is None else result.reshape(*shape) + bias
+    added = () if bias is None else (bias.unexpanded(),)
+    return a.then("Gemm", b, *added, shape=product, **attributes).reshape(*shape)
+
+
+def swapped(x: Node) -> Node:
+    """The transpose of the last two axes."""
+    return x.transpose(*range(x.ndim - 2), x.ndim - 1, x.ndim - 2)
+
+
+def _untransposed(x: Node) -> tuple[Node, int]:
+    """x, or the value of which it is the transpose, with a flag that says which."""
+    inner = x.inputs[0] if x.op == "Reshape" else x
+    swaps = inner.op == "Transpose" and inner.attributes["perm"] in ((1, 0), (0, 2, 1))
+    if swaps and inner.shape[-2:] == x.shape[-2:]:
+        return inner.inputs[0].reshape(*x.shape[:-2], x.shape[-1], x.shape[-2]), 1
+    return x, 0

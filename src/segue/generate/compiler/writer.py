@@ -1,0 +1,113 @@
+"""Write nodes as ONNX graphs whose weights lie in one shared safetensors file."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+import safetensors.numpy
+from numpy.typing import NDArray
+from onnx import helper, numpy_helper
+
+from segue.bundle.folder import WEIGHTS
+from segue.core.errors import ConfigError
+from segue.generate.compiler.nodes import Node
+
+OPSETS = {"": 20, "com.microsoft": 1}
+INLINE_BYTES = 128
+"""Shapes and axes must be in the graph itself for ONNX Runtime to plan its memory."""
+
+Outputs = Mapping[str, Node]
+
+
+def write_graphs(
+    graphs: Mapping[str, Outputs], named: Mapping[str, NDArray[Any]]
+) -> tuple[dict[str, bytes], bytes, frozenset[str]]:
+    """Give each serialised graph, the weights file, and the names of the inputs that are read."""
+    schedules = {name: _needed(outputs) for name, outputs in graphs.items()}
+    arrays = {name: np.require(array, None, "C") for name, array in named.items()}
+    nodes = [node for schedule in schedules.values() for node in schedule]
+    for node in nodes:
+        if node.op == "Constant" and node.attributes["value"].nbytes > INLINE_BYTES:
+            arrays[node.digest] = node.attributes["value"].ravel()
+    weights = safetensors.numpy.save(arrays)
+    start = 8 + int.from_bytes(weights[:8], "little")
+    offsets = {
+        name: start + entry["data_offsets"][0]
+        for name, entry in json.loads(weights[8:start]).items()
+    }
+    models = {name: _model(name, schedules[name], graphs[name], offsets) for name in graphs}
+    return models, weights, frozenset(n.attributes["name"] for n in nodes if n.op == "Input")
+
+
+def _needed(outputs: Outputs) -> list[Node]:
+    """The nodes on which the outputs depend, in the order in which they were made."""
+    seen, waiting = set(outputs.values()), list(outputs.values())
+    while waiting:
+        fresh = set(waiting.pop().inputs) - seen
+        seen |= fresh
+        waiting += fresh
+    schedule = sorted(seen, key=lambda node: node.serial)
+    for node in schedule:
+        if node.op == "Unsupported":
+            raise ConfigError(node.attributes["reason"])
+    return schedule
+
+
+def _identity(node: Node, names: Mapping[Node, str]) -> object:
+    """Nodes that are equal in this compute the same value."""
+    if node.op == "Constant":
+        return node.digest, node.shape
+    return node.op, *(names[each] for each in node.inputs), *node.attributes.items()
+
+
+def _model(name: str, schedule: list[Node], outputs: Outputs, offsets: Mapping[str, int]) -> bytes:
+    opsets = [helper.make_opsetid(*each) for each in OPSETS.items()]
+    model = onnx.ModelProto(ir_version=9, opset_import=opsets, producer_name="segue")
+    graph, names, known, makers = model.graph, dict[Node, str](), dict[object, str](), {}
+    graph.name = name
+    for node in schedule:
+        if (identity := _identity(node, names)) in known:
+            names[node] = known[identity]
+            continue
+        label = node.attributes["name"] if node.op == "Input" else f"%{len(known):x}"
+        names[node] = known[identity] = label
+        if node.op == "Input":
+            graph.input.append(_declared(label, node))
+        elif node.op in ("Constant", "Stored"):
+            graph.initializer.append(_initializer(label, node, offsets))
+        elif node.op == "Output":
+            results, index = makers[names[node.inputs[0]]].output, node.attributes["index"]
+            results.extend([""] * (index + 1 - len(results)))
+            results[index] = label
+        else:
+            domain, _, op = node.op.rpartition(".")
+            inputs = [names[each] for each in node.inputs]
+            makers[label] = graph.node.add(op_type=op, input=inputs, output=[label], domain=domain)
+            makers[label].attribute.extend(
+                helper.make_attribute(*each) for each in node.attributes.items()
+            )
+    for label, node in outputs.items():
+        if any(label == each.name for each in graph.input):
+            raise ConfigError(f"{label!r} names both an input and an output of the graph {name!r}.")
+        graph.node.add(op_type="Identity", input=[names[node]], output=[label])
+        graph.output.append(_declared(label, node))
+    return model.SerializeToString()
+
+
+def _declared(label: str, node: Node) -> onnx.ValueInfoProto:
+    kind = helper.np_dtype_to_tensor_dtype(node.dtype)
+    return helper.make_tensor_value_info(label, kind, node.shape)
+
+
+def _initializer(label: str, node: Node, offsets: Mapping[str, int]) -> onnx.TensorProto:
+    key = node.attributes["name"] if node.op == "Stored" else node.digest
+    if key not in offsets:
+        return numpy_helper.from_array(node.attributes["value"], label)
+    kind = helper.np_dtype_to_tensor_dtype(node.dtype)
+    tensor = onnx.TensorProto(name=label, dims=node.shape, data_type=kind, data_location="EXTERNAL")
+    place = {"location": WEIGHTS, "offset": offsets[key], "length": node.size * node.dtype.itemsize}
+    for field, value in place.items():
+        tensor.external_data.add(key=field, value=str(value))
+    return tensor
