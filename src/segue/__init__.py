@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from segue.control.executor import Executor as Executor
     from segue.control.loop import drive as drive
     from segue.control.pacing import ticks as ticks
+    from segue.control.realtime import Realtime as Realtime
     from segue.control.trace import read_trace as read_trace
     from segue.core.errors import *  # noqa: F403
     from segue.core.policy import Policy as Policy
@@ -26,6 +27,7 @@ _HOMES = {
     "control.executor": "Executor",
     "control.loop": "drive",
     "control.pacing": "ticks",
+    "control.realtime": "Realtime",
     "control.trace": "read_trace",
     "core.errors": "AssetError ConfigError FormatError LinkError MissingExtraError "
     "ObservationError PolicyError SegueError StalledError",

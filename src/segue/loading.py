@@ -1,18 +1,20 @@
 """`segue.load`: from a name, a folder, a factory or a URL to a policy."""
 
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from segue.core.errors import ConfigError
-from segue.core.plugins import import_object
+from segue.core.plugins import call_with, import_object
 from segue.core.policy import Policy, check_policy
 
 SHIPPED = Path(__file__).parent / "policies"
 
 
 def load(source: str | os.PathLike[str], *, isolate: bool = False, **options: Any) -> Policy:
-    """Load a bundle folder, a shipped policy, `package.module:factory` or a server's URL.
+    """Load a bundle folder, a shipped policy, `package.module:factory`, `lerobot:…` or a URL.
 
     Args:
         source: A shipped name wins over a folder of the same name; write `./demo` for the folder.
@@ -30,15 +32,28 @@ def load(source: str | os.PathLike[str], *, isolate: bool = False, **options: An
         from segue.net import isolate as in_child_process
 
         return in_child_process(name, **options)
+    if name.startswith("lerobot:"):
+        from segue.adapters.lerobot import load_policy
+
+        return load_policy(name.removeprefix("lerobot:"), **options)
     shipped = sorted(path.name for path in SHIPPED.glob("*/") if path.is_dir())
     folder = SHIPPED / name if source in shipped else Path(name).expanduser()
     if folder.is_dir():
-        from segue.bundle import load_bundle
-
-        return load_bundle(folder, **options)
+        return call_with(partial(_loader(folder), folder), f"The bundle {name!r}", options)
     if ":" in name:
-        return check_policy(import_object(name)(**options))
+        return check_policy(call_with(import_object(name), name, options))
     raise ConfigError(
         f"No policy {name!r}. Give a bundle folder, a shipped policy ({', '.join(shipped)}), "
-        "package.module:factory or a server's URL."
+        "package.module:factory, lerobot:CHECKPOINT or a server's URL."
     )
+
+
+def _loader(folder: Path) -> Callable[..., Policy]:
+    from segue.bundle import load_bundle
+    from segue.bundle.folder import read_manifest
+
+    if read_manifest(folder).kind != "g1":
+        return load_bundle
+    from segue.g1.offboard import ChunkPolicy
+
+    return ChunkPolicy.load

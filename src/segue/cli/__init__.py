@@ -25,7 +25,8 @@ COMMANDS = {
 def dispatch(package: str, commands: Mapping[str, str], argv: Sequence[str]) -> None:
     """Run `argv[0]`, importing that command alone so that each starts quickly.
 
-    A command that is itself a group has its own `COMMANDS` instead of a `main`.
+    A command that is itself a group has its own `COMMANDS` instead of a `main`. One that takes
+    options in another program's spelling has `respell`.
     """
     prog = package.replace(".cli", "").replace(".", " ")
     if not argv or argv[0] not in commands:
@@ -43,7 +44,9 @@ def dispatch(package: str, commands: Mapping[str, str], argv: Sequence[str]) -> 
         return
     import tyro
 
-    tyro.cli(module.main, prog=f"{prog} {argv[0]}", args=argv[1:])
+    plain = (tyro.conf.DisallowNone, tyro.conf.FlagCreatePairsOff)
+    args = module.respell(argv[1:]) if hasattr(module, "respell") else argv[1:]
+    tyro.cli(module.main, prog=f"{prog} {argv[0]}", args=args, config=plain)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -116,11 +116,20 @@ class Executor:
         """Whether a `step` is waiting for its first chunk right now."""
         return self._planner.source is None and self._planner.flight is not None
 
-    def step(self, observation: Observation, timestamp: float | None = None) -> Rows:
-        """Merge a chunk that has arrived, send a request if one is due, and give this tick's action.
+    @property
+    def holding(self) -> bool:
+        """Whether the last command was a hold."""
+        return self._guard.holding
 
-        `timestamp` is when the observation was made, by `time.monotonic()` or `time.time()`. After a
-        failure, steps give holds until the robot is at rest, and then raise until `reset`.
+    @property
+    def recording(self) -> bool:
+        return self._monitor.writer is not None
+
+    def step(self, observation: Observation, timestamp: float | None = None) -> Rows:
+        """Merge a chunk that has arrived, send a request if one is due, and give an action.
+
+        `timestamp` is when the observation was made, by `time.monotonic()` or `time.time()`.
+        After a failure, steps give holds until the robot is at rest, and then raise until `reset`.
         """
         if self._closed:
             raise ConfigError("This executor is closed.")

@@ -37,7 +37,7 @@ class Guard:
         self.at_rest = True
         """Whether the last command was a hold that has finished braking."""
         self._before: Rows | None = None
-        self._holding = False
+        self.holding = False
 
     def usable(self, chunk: Rows) -> NDArray[np.bool_]:
         """For each episode, whether its chunk is finite and has not diverged."""
@@ -73,7 +73,7 @@ class Guard:
         """A copy of `plan` as it will really run after the last command."""
         assert self.last is not None
         plan = np.clip(plan, self._lower, self._upper, dtype=float)
-        if self._holding and self._space.is_position.any():
+        if self.holding and self._space.is_position.any():
             plan = self._resume(plan, self.last)
         if self._rate_limited:
             steps = np.diff(plan, axis=-2, prepend=self.last[..., None, :])
@@ -103,7 +103,7 @@ class Guard:
         if self._rate_limited:
             action = self._towards(action, self.last)
         self._before, self.last = self.last, action
-        self._holding = self.at_rest = False
+        self.holding = self.at_rest = False
         return action.copy()
 
     def hold(self) -> Rows:
@@ -113,7 +113,7 @@ class Guard:
         velocity = (last - self._before) * space.is_position
         velocity = np.sign(velocity) * np.maximum(np.abs(velocity) - self._deceleration, 0)
         action = self.send(np.where(space.is_delta, 0.0, last + velocity))
-        self._holding = True
+        self.holding = True
         self.at_rest = bool((action == np.where(space.is_delta, 0.0, last)).all())
         return action
 

@@ -13,16 +13,25 @@ from segue.control.pacing import ticks
 from segue.control.robot import JointOrder, Robot
 from segue.core.checks import check_positive
 from segue.core.errors import ConfigError
+from segue.core.spec import Rows
 
 SUSPEND = getattr(signal, "SIGTSTP", None)
 CAUGHT = (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", None), SUSPEND)
 
 
-def drive(executor: Executor, robot: Robot, duration_s: float | None = None) -> None:
+def drive(
+    executor: Executor,
+    robot: Robot,
+    duration_s: float | None = None,
+    *,
+    prompt: str | None = None,
+    dry_run: bool = False,
+) -> None:
     """Run `robot` at the policy's rate until `duration_s` has passed or `robot.done` is true.
 
     Whatever ends the run, the robot is braked to rest first. Ctrl-C, SIGTERM and a closed terminal
     then raise `KeyboardInterrupt`. Ctrl-Z brakes, suspends, and later resumes with a fresh plan.
+    `prompt` joins every observation, and a `dry_run` sends nothing.
     """
     if executor.strategy.blocks and not getattr(robot, "simulated", False):
         raise ConfigError(
@@ -33,10 +42,14 @@ def drive(executor: Executor, robot: Robot, duration_s: float | None = None) -> 
     hz, joints = executor.spec.hz, JointOrder(robot, executor.spec.actions)
     clock, end_s = ticks(hz), None
 
+    def send(command: Rows) -> None:
+        if not dry_run:
+            robot.send(joints.for_robot(command))
+
     def brake() -> None:
         for command in executor.stop():
             next(clock)
-            robot.send(joints.for_robot(command))
+            send(command)
 
     with _deferred_signals(executor) as received:
         try:
@@ -49,8 +62,9 @@ def drive(executor: Executor, robot: Robot, duration_s: float | None = None) -> 
                 if received or (end_s is not None and time.monotonic() >= end_s):
                     break
                 observation = joints.for_policy(robot.observe())
-                action = executor.step(observation, getattr(robot, "timestamp", None))
-                robot.send(joints.for_robot(action))
+                if prompt is not None:
+                    observation = {**observation, "prompt": prompt}
+                send(executor.step(observation, getattr(robot, "timestamp", None)))
                 if end_s is None and duration_s is not None:
                     end_s = time.monotonic() + duration_s - 0.5 / hz
         finally:

@@ -164,7 +164,8 @@ class Planner:
                 advice += " Or pass degrade=True (--degrade) to move more slowly."
             message = (
                 f"Inference takes {delay:g} ticks ({delay / spec.hz * 1e3:.0f} ms), and past "
-                f"{spec.horizon / 2:g}, half the horizon of {spec.horizon}, the robot must hold. {advice}"
+                f"{spec.horizon / 2:g}, half the horizon of {spec.horizon}, the robot must hold. "
+                + advice
             )
             self._monitor.event("slow", message)
             log.warning(message)

@@ -16,6 +16,6 @@ class DelayEstimate:
         return max(self.recent, default=self._initial) + self._margin
 
     def observe(self, delay: int, usable: bool) -> None:
-        """Add a sample. After an unusable chunk the next one freezes more of the plan that works."""
+        """Add a sample. After an unusable chunk, the next one freezes more of the plan."""
         self.recent.append(delay)
         self._margin = 0 if usable else self._margin + max(1, max(self.recent) // 2)

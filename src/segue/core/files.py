@@ -1,5 +1,6 @@
 """Writing outputs so that an interrupted command never destroys an earlier one."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -7,22 +8,33 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
+import msgspec
+
 from segue.core.errors import ConfigError
 
 
 @contextmanager
-def staged_file(path: str | Path) -> Iterator[Path]:
+def staged_file(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Give a scratch path that becomes `path`, in one step, if the block ends well."""
-    path = Path(path)
-    if path.is_dir():
-        raise ConfigError(f"{path} is a folder, but a file is to be written there.")
+    path = _not_a_folder(path)
     with _scratch(path) as scratch:
         yield scratch / path.name
         (scratch / path.name).replace(path)
 
 
+def write_json(path: str | os.PathLike[str], value: object) -> None:
+    with staged_file(path) as scratch:
+        scratch.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Fail now, not after the long job whose result is to go to `path`."""
+    with _scratch(_not_a_folder(path)):
+        pass
+
+
 @contextmanager
-def staged_folder(path: str | Path, marker: str) -> Iterator[Path]:
+def staged_folder(path: str | os.PathLike[str], marker: str) -> Iterator[Path]:
     """Give an empty folder that becomes `path` if the block ends well.
 
     Only an earlier output of the same kind, known by its `marker` file, is ever replaced. Files in
@@ -57,3 +69,9 @@ def _scratch(beside: Path) -> Iterator[Path]:
     beside.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{beside.name}.", dir=beside.parent) as folder:
         yield Path(folder)
+
+
+def _not_a_folder(path: str | os.PathLike[str]) -> Path:
+    if Path(path).is_dir():
+        raise ConfigError(f"{path} is a folder, but a file is to be written there.")
+    return Path(path)

@@ -1,7 +1,9 @@
 """Users' own code, named on the command line as `package.module:name`."""
 
 import importlib
+import inspect
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,3 +21,12 @@ def import_object(reference: str) -> Any:
         return getattr(importlib.import_module(module), name)
     except (ModuleNotFoundError, AttributeError) as error:
         raise ConfigError(f"Cannot import {reference!r}: {error}.") from error
+
+
+def call_with(factory: Any, name: str, options: Mapping[str, Any]) -> Any:
+    """Call `factory(**options)`. An option that it lacks or needs is the user's mistake."""
+    try:
+        inspect.signature(factory).bind(**options)
+    except TypeError as error:
+        raise ConfigError(f"{name} cannot be called with {dict(options)}: {error}.") from None
+    return factory(**options)

@@ -80,7 +80,11 @@ class ActionSpace:
             return None if value is None or value == none else float(value)
 
         limit = getattr(self, name)
-        return tuple(map(plain, self._one_each(name, limit))) if np.ndim(limit) else plain(limit)
+        each = self._one_each(name, limit) if np.ndim(limit) else None
+        try:
+            return plain(limit) if each is None else tuple(map(plain, each))
+        except (TypeError, ValueError):
+            raise ConfigError(f"{name} must be one number or {self.dim}, not {limit!r}.") from None
 
     def _check_meaning(self) -> None:
         if not np.isin(np.array(self.kind, object), KINDS).all():

@@ -30,7 +30,8 @@ BUILT_IN: dict[str, type[Strategy]] = {
 def parse_strategy(text: str, **defaults: Any) -> Strategy:
     """Read `blend`, `rtc:mask=hard,every=4`, `package.module:Class` or `package.module:Class:n=2`.
 
-    `defaults` fill in the settings that this strategy has and `text` leaves out.
+    `defaults` fill in the settings that this strategy has and `text` leaves out. `every`
+    means something else to `Sync`, which does not take it from there.
     """
     name, _, settings = text.strip().partition(":")
     if name.lower() in BUILT_IN:
@@ -46,6 +47,8 @@ def parse_strategy(text: str, **defaults: Any) -> Strategy:
     hints = get_type_hints(kind)
     types = {field.name: hints[field.name] for field in dataclasses.fields(kind)}
     values = {key: value for key, value in defaults.items() if key in types and value is not None}
+    if not kind.overlaps:
+        values.pop("every", None)
     for setting in filter(str.strip, settings.split(",")):
         key, equals, value = (part.strip() for part in setting.partition("="))
         if not equals or key not in types:

@@ -1,0 +1,1 @@
+"""Comparing strategies: episodes on either clock, and their statistics."""

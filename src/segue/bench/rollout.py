@@ -1,0 +1,153 @@
+"""Playing a task's episodes through the executor."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segue.control.executor import Executor
+from segue.control.loop import drive
+from segue.core.errors import ConfigError
+from segue.core.observation import episode
+from segue.core.policy import Observation, Policy, name_of
+from segue.core.spec import Rows
+from segue.core.task import Outcome, Task
+from segue.strategies import Strategy, Sync
+
+PATIENT_S = 1e9
+"""On the virtual clock, a policy that cannot keep up times out; it does not end the sweep."""
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """One entry per episode, and the `stats()` of each executor that ran them."""
+
+    outcome: NDArray[np.int8]
+    progress: NDArray[np.float64]
+    steps: NDArray[np.int64]
+    holds: NDArray[np.int64]
+    seconds: NDArray[np.float64]
+    change: NDArray[np.float64]
+    """The mean L2 change between consecutive commands, over the continuous dimensions."""
+    stats: list[dict[str, Any]]
+
+    @staticmethod
+    def join(parts: Sequence["Episodes"]) -> "Episodes":
+        names = [field.name for field in dataclasses.fields(Episodes) if field.name != "stats"]
+        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        return Episodes(**arrays, stats=[stats for part in parts for stats in part.stats])
+
+
+def check_fit(task: Task, policy: Policy) -> None:
+    ours, theirs = policy.spec.actions, task.actions
+    same_actions = ours.dim == theirs.dim and (ours.is_position == theirs.is_position).all()
+    if not (same_actions and math.isclose(policy.spec.hz, task.hz)):
+        raise ConfigError(
+            f"The task {task.name!r} takes {theirs.dim} {theirs.kind} actions at {task.hz:g} Hz, "
+            f"but {name_of(policy)!r} gives {ours.dim} {ours.kind} at {policy.spec.hz:g} Hz."
+        )
+
+
+def never_blocking(strategy: Strategy) -> Strategy:
+    """For a world that moves on while the policy thinks: a real robot, or the virtual clock."""
+    return dataclasses.replace(strategy, block=False) if isinstance(strategy, Sync) else strategy
+
+
+def play_batch(
+    task: Task, policy: Policy, strategy: Strategy, delay: int, seeds: Sequence[int]
+) -> Episodes:
+    """All episodes in lockstep, on the virtual clock."""
+    strategy, arm = never_blocking(strategy), ~task.actions.is_discrete
+    steps, holds = np.zeros((2, len(seeds)), int)
+    change, previous = np.zeros(len(seeds)), None
+    with Executor(
+        policy, strategy, simulate_delay=delay, seed=seeds, timeout=PATIENT_S
+    ) as executor:
+        observation = task.reset(seeds)
+        while (running := task.outcome == Outcome.RUNNING).any():
+            executor.retire(~running)
+            action = executor.step(observation)
+            steps += running
+            holds += running & executor.holding
+            if previous is not None:
+                change += running * np.linalg.norm((action - previous)[:, arm], axis=1)
+            observation, previous = task.step(action), action
+    change /= np.maximum(steps - 1, 1)
+    outcome, progress = task.outcome.copy(), task.progress.copy()
+    return Episodes(outcome, progress, steps, holds, steps / task.hz, change, [executor.stats()])
+
+
+class TaskRobot:
+    """One episode of a task in a robot's place. Its scenes and outcome go to the trace."""
+
+    simulated = True
+
+    def __init__(self, task: Task, seed: int, executor: Executor) -> None:
+        self._task, self._executor = task, executor
+        self._observation = task.reset([seed])
+        self._result: Episodes | None = None
+        self._draw()
+
+    @property
+    def done(self) -> bool:
+        return self._result is not None
+
+    def observe(self) -> Observation:
+        return episode(self._observation, 0)
+
+    def send(self, action: Rows) -> None:
+        if self.done:
+            return
+        self._observation = self._task.step(action[None])
+        self._draw()
+        if (outcome := Outcome(self._task.outcome[0])) != Outcome.RUNNING:
+            self._executor.annotate("outcome", outcome.name.lower())
+            self._result = self.result()
+
+    def result(self) -> Episodes:
+        """The episode up to its end, without the braking that follows it."""
+        if self._result is not None:
+            return self._result
+        stats = self._executor.stats()
+        seconds = stats["rollout_wall_time_s"] + 1 / self._executor.spec.hz
+        figures = (
+            stats["steps"],
+            stats["hold_steps"],
+            seconds,
+            stats["arm_action_changes"]["mean"],
+        )
+        steps, holds, duration, change = (np.array([figure]) for figure in figures)
+        outcome, progress = self._task.outcome.copy(), self._task.progress.copy()
+        return Episodes(outcome, progress, steps, holds, duration, change, [stats])
+
+    def _draw(self) -> None:
+        if self._executor.recording:
+            self._executor.annotate(self._task.scene())
+
+
+def record_episode(
+    task: Task,
+    policy: Policy,
+    strategy: Strategy,
+    seed: int,
+    path: str | os.PathLike[str] | None,
+    delay: int | None = None,
+) -> Episodes:
+    """One episode, traced to `path`: on the virtual clock with a `delay`, else in real time."""
+    if delay is None:
+        with Executor(policy, strategy, seed=seed, record=path) as executor:
+            drive(executor, robot := TaskRobot(task, seed, executor))
+        return robot.result()
+    strategy = never_blocking(strategy)
+    with Executor(
+        policy, strategy, simulate_delay=delay, seed=seed, record=path, timeout=PATIENT_S
+    ) as executor:
+        robot = TaskRobot(task, seed, executor)
+        while not robot.done:
+            robot.send(executor.step(robot.observe()))
+    return robot.result()
