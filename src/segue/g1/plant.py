@@ -14,6 +14,7 @@ with needs_extra("g1-sim"):
 
 SUBSTEPS = round(robot.DT / TIMESTEP)
 START = np.r_[0, 0, robot.START_HEIGHT, 1, 0, 0, 0, robot.DEFAULT_POSE]
+ALL_BODIES = range(len(robot.BODIES))
 
 # Standard deviations of the sensors' noise.
 NOISE_Q, NOISE_DQ, NOISE_ANGLE, NOISE_GYRO = 0.005, 0.3, 0.015, 0.08
@@ -86,13 +87,17 @@ class Plant:
         self._batch.expand("body_inertia")[rows] = self.model.body_inertia * factor[..., None]
         self._batch.set_const(robots)
 
-    def randomise(self, rng: np.random.Generator, robots: Robots = None) -> None:
-        """Draw friction, mass and delay, a little wider than the evaluation's ranges."""
-        count = len(self.mass[_rows(robots)])
-        delay_s = TIMESTEP * rng.choice(SUBSTEPS + 1, count, p=[0.4, 0.15, 0.1, 0.1, 0.25])
-        self.set_dynamics(
-            robots, rng.uniform(0.45, 1.25, count), rng.uniform(0.88, 1.12, count), delay_s
-        )
+    def randomise(self, rng: np.random.Generator, robots: np.ndarray, nominal: float = 0) -> None:
+        """Draw friction, mass and delay, a little wider than the evaluation's ranges.
+
+        A share `nominal` of the robots gets the unchanged plant instead.
+        """
+        count = len(self.mass[robots])
+        varied = rng.random(count) >= nominal
+        friction = np.where(varied, rng.uniform(0.45, 1.25, count), 1)
+        mass = np.where(varied, rng.uniform(0.88, 1.12, count), 1)
+        late = varied * rng.choice(SUBSTEPS + 1, count, p=[0.2, 0.15, 0.15, 0.15, 0.35])
+        self.set_dynamics(robots, friction, mass, late * TIMESTEP)
 
     def set_gains(self, kp: ArrayLike, kd: ArrayLike) -> None:
         """Replace `robot.KP` and `robot.KD`."""
@@ -177,7 +182,7 @@ class Plant:
         angular = robot.to_heading_frame(robot.rotate(quat, self.qvel[:, 3:6]), yaw)
         return np.c_[self.qpos[:, :3], robot.roll_pitch(robot.gravity(quat)), yaw, linear, angular]
 
-    def bodies(self, which: ArrayLike = range(len(robot.BODIES))) -> np.ndarray:
+    def bodies(self, which: ArrayLike = ALL_BODIES) -> np.ndarray:
         """(count, bodies, 6): position and velocity less the pelvis's, in the heading frame.
 
         They date from the start of the last physics step, 5 ms ago.

@@ -1,0 +1,1 @@
+"""The controllers that the policy learns from."""
