@@ -1,0 +1,207 @@
+"""One control tick on board: state message in, command out."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+
+from segue.core.checks import check_positive
+from segue.core.errors import ConfigError
+from segue.g1 import robot
+from segue.g1.command import Command
+from segue.g1.onboard.inbox import STAND, Inbox, Udp
+from segue.g1.onboard.journal import Journal, Timing
+from segue.g1.onboard.link import Motors, Senses
+from segue.g1.onboard.safety import Fault, Limits, Request, Stage
+from segue.g1.onboard.supervised import Pilot
+from segue.g1.onboard.watchdog import Watchdog
+
+if TYPE_CHECKING:
+    from segue.g1.controller import Controller
+
+Mode = Literal["offline", "listen", "compute", "control"]
+
+DAMPING_REPEATS = 5
+"""Stiff motors are sent this many damping commands whatever else happens, in case one is lost."""
+_AT_REST = robot.State(robot.DEFAULT_POSE, np.zeros(robot.DOF), np.eye(4)[0], np.zeros(3))
+
+
+class Control(NamedTuple):
+    """The means to move the robot, which exist in the control mode alone."""
+
+    motors: Motors
+    watchdog: Watchdog
+
+
+class Loop:
+    """Call `tick` at 50 Hz, and `close` on every way out.
+
+    Args:
+        senses: None runs the policy on a robot at rest that does not exist.
+        control: None publishes nothing.
+        shadow: Run the policy whenever the state is sound, with no operator. Not with `control`.
+        link_delay_s: The delay that this process cannot measure: in the network and the motors.
+        free_text: Whether the controller's text encoder has been loaded.
+    """
+
+    def __init__(
+        self,
+        controller: "Controller",
+        senses: Senses | None,
+        control: Control | None,
+        journal: Journal,
+        limits: Limits,
+        udp: Udp,
+        *,
+        shadow: bool = False,
+        link_delay_s: float = 0.0,
+        free_text: bool = False,
+        now: Callable[[], float] = time.monotonic,
+    ) -> None:
+        check_positive("link_delay_s", link_delay_s, or_zero=True)
+        if link_delay_s > controller.max_delay_s:
+            raise ConfigError(
+                f"link_delay_s is {link_delay_s:g}, but the policy's actions are clean only up to "
+                f"{controller.max_delay_s:g} s ahead."
+            )
+        self.senses, self.journal = senses, journal
+        self._controller, self._control, self._limits = controller, control, limits
+        self._pilot, self._taster = Pilot(controller, limits), controller.fork()
+        self.supervisor = self._pilot.supervisor
+        self._shadow, self._free_text = shadow and not control, free_text
+        self._link_delay_s, self._now = link_delay_s, now
+        self.requests: deque[Request] = deque(maxlen=16)
+        """The operator's, from any thread."""
+        self._stop_asked = False
+        self._command, self._owed, self._callback_s = STAND, 0, 0.0
+        self._began_s = self._sent_s = np.inf
+        self.inbox = Inbox(udp, self._vet, self.stop, now)
+
+    def stop(self) -> None:
+        """Go to Passive in the next tick, ahead of any other request. For any thread."""
+        self._stop_asked = True
+
+    def tick(self) -> None:
+        began_s = self._now()
+        due_s, self._began_s = min(began_s, self._began_s + robot.DT), began_s
+        supervisor, senses = self.supervisor, self.senses
+        if senses:
+            senses.listen(began_s)
+        self._follow_inbox(began_s)
+        unwatched = self._control and self._control.watchdog.check()
+
+        taken_s = self._now()
+        hazard = senses.receive(taken_s) if senses else None
+        barred = senses.bar(taken_s) if senses and self._control else None
+        state, torque, age_s = self._sensed(taken_s)
+        hazard = self._hung(taken_s) or barred or hazard or unwatched
+        supervisor.advance(hazard or (state, torque), self._request())
+        if self._shadow and supervisor.stage is Stage.PASSIVE and not supervisor.hazard:
+            supervisor.skip_to_running()
+        if supervisor.stage is Stage.RUNNING and not supervisor.ticks:
+            self._start_policy()
+        # This tick's own work is yet to be done, so the last tick's stands in for it.
+        delay_s = age_s + self._callback_s + self._link_delay_s
+        reach_s = self._controller.max_delay_s
+        target = self._pilot.target(state, min(delay_s, reach_s))
+        if hung := self._hung(self._now()):
+            supervisor.trip(hung)
+            target = None
+        self._publish(target, silent=barred is not None)
+        self._sent_s = sent_s = self._now()
+
+        if self._control:
+            self._control.watchdog.beat(self._owed > 0)
+        running = supervisor.stage is Stage.RUNNING
+        if running:
+            self._controller.finish()
+        self._callback_s = sent_s - taken_s
+        timing = Timing(self._callback_s, sent_s - due_s, self._now() - sent_s, delay_s)
+        overran = timing.tick > self._limits.tick_s
+        overran |= running and delay_s > max(reach_s, self._limits.tick_s)
+        supervisor.timed(overran)
+        self.journal.follow(sent_s, supervisor)
+        if state is not _AT_REST or not senses:
+            self.journal.tick(sent_s, (state, torque), self._command, target, timing, overran)
+
+    def close(self, reason: Fault) -> None:
+        """Damp the motors now, and again for a few ticks."""
+        self.supervisor.trip(reason)
+        self.supervisor.refusal = None
+        while self._control and self._owed:
+            self._publish(None)
+            time.sleep(robot.DT)
+            self._control.watchdog.beat(self._owed > 0)
+        self.journal.follow(self._now(), self.supervisor)
+        self.inbox.close()
+
+    def _sensed(self, now_s: float) -> tuple[robot.State, np.ndarray, float]:
+        """The newest state, its torques and its age."""
+        if self.senses and self.senses.state:
+            return self.senses.state, self.senses.torque, now_s - self.senses.seen_s
+        return _AT_REST, _AT_REST.dq, 0.0
+
+    def _hung(self, now_s: float) -> Fault | None:
+        """The watchdog has damped the robot by now, and a late command must not undo that."""
+        if (gap_s := now_s - self._sent_s) > self._limits.hang_s:
+            return Fault("hang", f"The controller sent nothing for {gap_s:.2f} s.")
+        return None
+
+    def _request(self) -> Request | None:
+        if self._stop_asked:
+            self._stop_asked = False
+            self.requests.clear()
+            return "stop"
+        request = self.requests.popleft() if self.requests else None
+        if not (self._control and self.senses):
+            return None
+        return request or self.senses.request
+
+    def _start_policy(self) -> None:
+        """From standing. Nothing that was asked for before a stop is taken up again."""
+        self.inbox.clear()
+        self._controller.command = self._command = STAND
+        self._controller.reset()
+
+    def _follow_inbox(self, now_s: float) -> None:
+        if not self.inbox.alive:
+            raise RuntimeError("The thread that takes commands has ended.")
+        command = self.inbox.command(now_s)
+        if command.destination and not self._located(now_s + robot.DT):
+            self.journal.event(now_s, "odometry", "It has stopped, so the robot stands.")
+            self.inbox.clear()
+            command = STAND
+        if command is not self._command:
+            self._controller.command = self._command = command
+
+    def _located(self, time_s: float) -> bool:
+        senses = self.senses
+        return bool(
+            senses and senses.state and senses.state.position is not None and senses.located(time_s)
+        )
+
+    def _vet(self, command: Command) -> None:
+        if command.destination and not self._located(self._now()):
+            raise ConfigError("A destination needs odometry, and the robot publishes none.")
+        for text in (command.text, command.blend_text):
+            if text and not (self._free_text or self._controller.knows(text)):
+                raise ConfigError(
+                    f"{text!r} is not a wording that the policy knows. Start deploy with "
+                    f"--free-text, or use one of: {', '.join(self._controller.behaviours)}."
+                )
+        self._taster.command = command
+
+    def _publish(self, target: np.ndarray | None, silent: bool = False) -> None:
+        if self._control is None:
+            return
+        motors, watchdog = self._control
+        if target is not None:
+            if not self._owed:
+                watchdog.beat(stiff=True)
+            self._owed = DAMPING_REPEATS
+            motors.drive(target, self._controller.kp, self._controller.kd)
+        elif self._owed or not silent:
+            motors.damp()
+            self._owed = max(self._owed - 1, 0)
