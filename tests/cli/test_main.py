@@ -57,9 +57,9 @@ def test_bench_writes_the_contracts_fields(tmp_path):
 def test_bench_takes_splitinfers_flags(tmp_path):
     words = (
         f"bench {CORRIDOR} --policy {FORWARD} --modes sync blend --replan_every_steps 3 "
-        f"--blend_steps 1 --control_hz 100 --extra_delay_s 0.01 --episodes 1 --json {tmp_path}/out.json"
+        f"--blend_steps 1 --control_hz 100 --extra_delay_s 0.01 --episodes 1"
     )
-    main(words.split())
+    main([*words.split(), "--json", str(tmp_path / "out.json")])
     sync, blend = json.loads((tmp_path / "out.json").read_text())["results"]
     assert sync["settings"] == {"every": 6, "block": True}
     assert blend["settings"] == {"every": 3, "steps": 1}
@@ -76,7 +76,7 @@ def test_run_reports_its_episode(tmp_path, capsys):
 def test_demo_needs_no_torch_and_rtc_wins_it(tmp_path):
     words = ["demo", "--no-open", "--episodes", "96", "--seed", "7", "--out", str(tmp_path)]
     done = python(
-        f"import sys; sys.modules['torch'] = None; import segue.cli; segue.cli.main({words})"
+        f"import sys, segue.cli; segue.cli.main({words}); assert 'torch' not in sys.modules"
     )
     assert done.returncode == 0, done.stderr
     rows = json.loads((tmp_path / "results.json").read_text())["results"]

@@ -1,5 +1,6 @@
 """The control thread's side of a slow policy: an observation in, this tick's action out."""
 
+import dataclasses
 import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,7 +20,7 @@ from segue.control.senses import Senses, Unfit
 from segue.core.checks import check_positive
 from segue.core.errors import ConfigError, LinkError, ObservationError, StalledError
 from segue.core.policy import Observation, Policy, check_policy, name_of
-from segue.core.spec import Rows, Spec
+from segue.core.spec import ActionSpace, Rows, Spec
 from segue.core.task import Scene
 from segue.strategies import RTC, Blend, Strategy
 
@@ -51,6 +52,7 @@ class Executor:
         record_images: Also record the camera frames that each request was planned from.
         max_age: An observation whose timestamp is older than this, in seconds, is not planned from.
         degrade: Stretch position targets in time when the delay nears half the horizon.
+        actions: This robot's limits, in place of those in the policy's spec.
     """
 
     def __init__(
@@ -66,8 +68,12 @@ class Executor:
         record_images: bool = False,
         max_age: float = 0.5,
         degrade: bool = False,
+        actions: ActionSpace | None = None,
     ) -> None:
-        spec = self.spec = check_policy(policy).spec
+        spec = check_policy(policy).spec
+        if actions is not None and actions.dim != spec.actions.dim:
+            raise ConfigError(f"actions has dim={actions.dim}, and the policy {spec.actions.dim}.")
+        spec = self.spec = dataclasses.replace(spec, actions=actions or spec.actions)
         self.strategy = default_strategy(spec) if strategy is None else strategy
         if not isinstance(self.strategy, Strategy):
             raise ConfigError(f"A strategy looks like segue.Blend(), not {strategy!r}.")
@@ -100,7 +106,7 @@ class Executor:
         self._clock = virtual or WallClock()
         self._monitor = Monitor(spec, self._clock.now, writer)
         inference = Inference(policy, self.strategy, seeds, self._batch)
-        self._planner = Planner(inference, self._clock, self._monitor, degrade)
+        self._planner = Planner(spec, inference, self._clock, self._monitor, degrade)
         self._guard = Guard(spec)
         self._tick, self._closed = 0, False
         self._start_over()
@@ -135,8 +141,11 @@ class Executor:
             raise ConfigError("This executor is closed.")
         if self._tick and (gap_s := self._clock.now() - self._stepped_s) > self._gap_s:
             self._resume_after(gap_s)
+        wrong = None if isinstance(observation, (dict, Mapping)) else type(observation).__name__
         if self._failure is None:
             try:
+                if wrong:
+                    raise ObservationError(f"An observation is a mapping of arrays, not a {wrong}.")
                 self._supply(observation, timestamp)
             except Exception as error:
                 self._monitor.event("failure", f"{type(error).__name__}: {error}")
@@ -148,7 +157,7 @@ class Executor:
         if self._failure is not None and self._guard.at_rest:
             self._raised, self._stepped_s = True, self._clock.now()
             raise self._failure
-        return self._take(observation if isinstance(observation, Mapping) else {})
+        return self._take({} if wrong else observation)
 
     def stop(self) -> Iterator[Rows]:
         """Drop the plan, and give the commands that bring the robot to rest: send one per tick.
@@ -209,11 +218,6 @@ class Executor:
             self._start_over()
 
     def _supply(self, observation: Observation, timestamp: float | None) -> None:
-        if not isinstance(observation, Mapping):
-            raise ObservationError(
-                f"An observation is a mapping such as {{'state': array}}, "
-                f"not a {type(observation).__name__}."
-            )
         planner, tick = self._planner, self._tick
         self._senses.see(observation)
         if planner.arrived(tick):

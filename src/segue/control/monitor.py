@@ -1,11 +1,11 @@
 """What happened, told once to both the running figures and the trace."""
 
 import math
-from collections import Counter, defaultdict
+import threading
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any
-
-import numpy as np
 
 from segue.control.clocks import Flight
 from segue.control.histogram import Histogram
@@ -13,6 +13,8 @@ from segue.control.messages import Answered, Asked, Event, Fate, Tick
 from segue.control.recording import TraceWriter, low_dimensional
 from segue.core.policy import Observation, Prefix
 from segue.core.spec import Rows, Spec
+
+COUNT_EVERY = 16
 
 
 class Monitor:
@@ -22,37 +24,51 @@ class Monitor:
         self.steps = 0
         self.writer = writer
         self._now, self._period_ms = now, 1e3 / spec.hz
-        self._continuous = np.flatnonzero(~spec.actions.is_discrete)
+        self._continuous = (~spec.actions.is_discrete).tolist()
         self._counts: Counter[str] = Counter()
         self._values: dict[str, Histogram] = defaultdict(Histogram)
         self._phases: dict[str, Histogram] = defaultdict(Histogram)
-        self._first_s = self._last_s = 0.0
-        self._previous: list[float] | None = None
+        self._first_s, self._last_s = math.inf, 0.0
+        self._last_arm: list[float] = []
+        self._uncounted: deque[tuple[float, int, list[float], int]] = deque()
+        self._counting = threading.Lock()
 
     def stepped(
         self, tick: int, action: Rows, chunk: int, row: int, age: int, seen: Observation
     ) -> None:
-        now, values = self._now(), self._values
-        if not self.steps:
-            self._first_s = now
+        now, numbers = self._now(), action.tolist() if action.ndim == 1 else []
+        if self.writer:
+            self.writer.write(
+                now, Tick(self.steps, tick, numbers, chunk, row, low_dimensional(seen))
+            )
+        self.steps += 1
+        # Between ticks the caches go cold, so the arithmetic is cheaper for several ticks at once.
+        self._uncounted.append((now, tick, numbers, age if chunk >= 0 else -1))
+        if len(self._uncounted) >= COUNT_EVERY:
+            self._catch_up(wait=False)
+
+    def _catch_up(self, wait: bool) -> None:
+        if not self._counting.acquire(blocking=wait):
+            return
+        try:
+            for _ in range(len(self._uncounted)):
+                self._count_step(*self._uncounted.popleft())
+        finally:
+            self._counting.release()
+
+    def _count_step(self, now: float, tick: int, numbers: list[float], age: int) -> None:
+        values, arm = self._values, list(compress(numbers, self._continuous))
+        self._first_s = min(self._first_s, now)
         if tick:
             interval_ms = (now - self._last_s) * 1e3
             values["interval"].add(interval_ms)
             values["lateness"].add(max(0.0, interval_ms - self._period_ms))
-        if chunk < 0:
+            values["change"].add(math.dist(arm, self._last_arm))
+        if age < 0:
             self._counts["hold"] += 1
         else:
             values["age"].add(age)
-        if action.ndim == 1:
-            arm = action[self._continuous].tolist()
-            if tick and self._previous is not None:
-                values["change"].add(math.dist(arm, self._previous))
-            self._previous = arm
-        if self.writer:
-            message = Tick(self.steps, tick, action.tolist(), chunk, row, low_dimensional(seen))
-            self.writer.write(now, message)
-        self._last_s = now
-        self.steps += 1
+        self._last_s, self._last_arm = now, arm
 
     def asked(self, flight: Flight, delay: int, prefix: Prefix | None, horizon: int) -> None:
         self._counts["requests"] += 1
@@ -98,6 +114,7 @@ class Monitor:
             self.writer.write(self._now(), Event(self.steps, kind, detail))
 
     def stats(self) -> dict[str, Any]:
+        self._catch_up(wait=True)
         counts, values = self._counts, self._values
         latency = values["latency"].summary("_ms")
         latency["p99_over_p50"] = (
@@ -116,7 +133,7 @@ class Monitor:
             "stretched_requests": counts["stretched"],
             "unfit_observations": counts["unfit"],
             "dropped_trace_messages": self.writer.dropped if self.writer else 0,
-            "rollout_wall_time_s": self._last_s - self._first_s,
+            "rollout_wall_time_s": max(0.0, self._last_s - self._first_s),
             "frozen_share": values["frozen"].mean,
             "action_age_ticks": values["age"].summary(),
             "delay_ticks": values["delay"].summary(),

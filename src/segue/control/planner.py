@@ -14,7 +14,7 @@ from segue.control.monitor import Monitor
 from segue.control.stretch import resample, stretch_for
 from segue.core.errors import ConfigError, LinkError
 from segue.core.policy import Observation
-from segue.core.spec import Rows
+from segue.core.spec import Rows, Spec
 from segue.core.timeline import Timeline
 
 SLOW_SHARE = 0.45
@@ -28,13 +28,14 @@ class Planner:
 
     def __init__(
         self,
+        spec: Spec,
         inference: Inference,
         clock: WallClock | VirtualClock,
         monitor: Monitor,
         degrade: bool,
     ) -> None:
         self._inference, self._clock, self._monitor = inference, clock, monitor
-        self._strategy, self._spec = inference.strategy, inference.policy.spec
+        self._strategy, self._spec = inference.strategy, spec
         self._every = self._strategy.interval(self._spec)
         self._degrade, self._warned, self._next_id = degrade, bool(inference.batch), 0
         self.estimate = self._strategy.delay_estimate(self._spec)

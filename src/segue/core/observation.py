@@ -25,7 +25,9 @@ def snapshot(observation: Observation) -> dict[str, Any]:
 def leaves(observation: Observation) -> Iterator[tuple[str, Any]]:
     """Each value with its key. Nested keys are joined by `/`."""
     for key, value in observation.items():
-        if isinstance(value, Mapping):
+        if type(value) is not np.ndarray and isinstance(
+            value, Mapping
+        ):  # the first test is quicker
             yield from ((f"{key}/{inner}", leaf) for inner, leaf in leaves(value))
         else:
             yield key, value
@@ -105,7 +107,7 @@ def _fit(key: str, array: NDArray[Any], feature: Feature, lead: tuple[int, ...])
         raise ObservationError(
             f"Observation {key!r} has shape {array.shape}, but the policy takes {shape}."
         )
-    return resize(array, shape[-3], shape[-2])
+    return resize(array, shape[-3], shape[-2]) if feature.resize else array
 
 
 def resize(images: NDArray[np.uint8], height: int, width: int) -> NDArray[np.uint8]:

@@ -142,11 +142,13 @@ class Feature:
     """One tick of one observation array, without the history axis.
 
     An image is `(height, width, channels)` of uint8. A camera of any other size is scaled to fit
-    and padded with black, on the robot.
+    and padded with black, on the robot. With `resize=False` the model scales images itself, and
+    `shape` is only typical.
     """
 
     shape: Sequence[int]
     image: bool = False
+    resize: bool = True
 
     def __post_init__(self) -> None:
         for size in self.shape:

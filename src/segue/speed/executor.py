@@ -50,9 +50,12 @@ def run() -> Iterator[Measurement]:
     for horizon, dim, cameras in ((50, 7, 0), (50, 7, 3), (500, 100, 0)):
         spent = step_times_us(horizon, dim, cameras, HZ, STEPS)
         case = f"H={horizon}, {dim} joints, {cameras} cameras of 480×640"
-        yield summary(f"step, median ({case})", spent, "µs", f"paced at {HZ} Hz")
-        yield summary(f"step, p99 ({case})", spent, "µs", percentile=99)
-    spent = step_times_us(50, 7, 0, 50, 400)
-    yield summary(
-        "step, median (H=50, 7 joints)", spent, "µs", "paced at 50 Hz, so caches are cold"
-    )
+        yield summary(f"step at {HZ} Hz, median ({case})", spent, "µs")
+        yield summary(f"step at {HZ} Hz, p99 ({case})", spent, "µs", percentile=99)
+    yield summary("step at 50 Hz, median (H=50, 7 joints)", step_times_us(50, 7, 0, 50, 400), "µs")
+    joints, floor = np.zeros(7), []
+    for _ in ticks(50, 200):
+        start = time.perf_counter()
+        np.minimum(joints, joints)
+        floor.append((time.perf_counter() - start) * 1e6)
+    yield summary("one NumPy call at 50 Hz", floor, "µs", "the cost of waking with cold caches")
