@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from segue.core.checks import check_int
 from segue.core.errors import FormatError, needs_extra
 
+UNWANTED = ["GemmTransposeFusion", "TransposeOptimizer", "CommonSubexpressionElimination"]
+"""The first two move weights to where they cannot be packed. The compiler has done the third."""
 TYPES = {"float": "float32", "double": "float64"}
 
 
@@ -33,11 +35,14 @@ class Graph:
         # A thread that spins between requests takes a core from the control loop.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED  # as written
         options.log_severity_level = 4
         sizes = [len(content) for content in files.values()]
         options.add_external_initializers_from_files_in_memory([*files], [*files.values()], sizes)
         try:
-            self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(
+                model, options, ["CPUExecutionProvider"], disabled_optimizers=UNWANTED
+            )
         except Exception as error:  # ONNX Runtime's errors share no other base
             raise FormatError(f"ONNX Runtime cannot load {name}: {error}") from error
         self.inputs = {each.name: _signature(each) for each in self._session.get_inputs()}

@@ -12,6 +12,7 @@ from typing import Any
 from numpy.typing import NDArray
 from torch import Tensor
 
+from segue.generate.compiler.fusion import optimized
 from segue.generate.compiler.recorder import record
 from segue.generate.compiler.writer import write_graphs
 
@@ -42,6 +43,6 @@ def compile_graphs(
         arrays: More arrays for the weights file, which the graphs do not use.
     """
     stored = stored or {}
-    outputs = {name: record(*job, stored) for name, job in functions.items()}
+    outputs = {name: optimized(record(*job, stored)) for name, job in functions.items()}
     named = {name: tensor.detach().numpy() for name, tensor in stored.items()}
     return Compiled(*write_graphs(outputs, named | dict(arrays or {})))

@@ -16,16 +16,10 @@ Sizes = Sequence[int]
 
 RESAMPLERS = {
     f"{name}{axes}d{direction}": axes
-    for name in [
-        "upsample_nearest",
-        "_upsample_nearest_exact",
-        "upsample_linear",
-        "upsample_bilinear",
-        "reflection_pad",
-        "replication_pad",
-        "avg_pool",
-        "_adaptive_avg_pool",
-    ]
+    for name in (
+        *("upsample_nearest", "_upsample_nearest_exact", "upsample_linear", "upsample_bilinear"),
+        *("reflection_pad", "replication_pad", "avg_pool", "_adaptive_avg_pool"),
+    )
     for axes in (1, 2)
     for direction in ("", "_backward")
 }

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from segue.generate.compiler.lowering import Lowerings
-from segue.generate.compiler.nodes import Node, concat, constant, elementwise, integers, resized
+from segue.generate.compiler.nodes import Node, concat, constant, elementwise, integers
 from segue.generate.compiler.pointwise import typed, where
+from segue.generate.compiler.shapes import resized
 
 LOWERINGS = Lowerings()
 LOWERINGS.update(

@@ -17,9 +17,9 @@ LOWERINGS.update(
     bmm=lambda out, a, b: matmul(a, b),
     mv=lambda out, a, b: matmul(a, b.reshape(-1, 1)),
     dot=lambda out, a, b: (a * b).reduce("ReduceSum", 0),
-    _softmax=lambda out, x, axis, _: x.then("Softmax", axis=axis),
-    _log_softmax=lambda out, x, axis, _: x.then("LogSoftmax", axis=axis),
-    _safe_softmax=lambda out, x, axis, dtype=None: _nan_as_zero(x.then("Softmax", axis=axis)),
+    _softmax=lambda out, x, axis, _: x.softmax(axis),
+    _log_softmax=lambda out, x, axis, _: x.softmax(axis, "LogSoftmax"),
+    _safe_softmax=lambda out, x, axis, dtype=None: _nan_as_zero(x.softmax(axis)),
     _softmax_backward_data=lambda out, g, y, axis, _: _softmax_backward(g, y, axis),
     cumsum=lambda out, x, axis, **_: x.cast(out.dtype).then("CumSum", integers(axis)),
 )
@@ -62,10 +62,11 @@ def variance(
     return reduction("ReduceSum", out, centred * centred, axes) / freedom
 
 
-def _standardized(x: Node, size: int, eps: float) -> tuple[Node, Node, Node]:
+def _standardized(x: Node, size: int, eps: float, *affine: Node) -> tuple[Node, Node, Node]:
     """x̂ = (x − mean)·r over runs of `size` elements, with the mean and r."""
     rows = x.reshape(-1, size)
-    normal = rows.then("LayerNormalization", constant(np.ones(size, x.dtype)), epsilon=eps)
+    affine = affine or (constant(np.ones(size, x.dtype)),)
+    normal = rows.then("LayerNormalization", *affine, epsilon=eps)
     moments = [normal.output(index, (rows.shape[0], 1), x.dtype) for index in (1, 2)]
     return normal.reshape(*x.shape), moments[0], moments[1]
 
@@ -93,7 +94,10 @@ def _per_channel(x: Node, *parameters: Node | None) -> Node:
 def layer_norm(
     out: Node, x: Node, shape: Sequence[int], weight: Node | None, bias: Node | None, eps: float
 ) -> tuple[Node, ...]:
-    normal, mean, rstd = _standardized(x, math.prod(shape), eps)
+    size = math.prod(shape)
+    if weight and bias and not out.attributes["differentiated"]:
+        return _standardized(x, size, eps, weight.reshape(size), bias.reshape(size))
+    normal, mean, rstd = _standardized(x, size, eps)
     return _affine(normal, weight, bias), mean, rstd
 
 
@@ -136,7 +140,7 @@ def _attention(
     scores = matmul(q, swapped(k), mask, scale)
     if causal:
         scores = scores + constant(np.triu(np.full(scores.shape[-2:], -np.inf, q.dtype), 1))
-    weights = scores.then("Softmax", axis=-1)
+    weights = scores.softmax(-1)
     return weights if mask is None else _nan_as_zero(weights), scale
 
 

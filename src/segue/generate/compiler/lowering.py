@@ -11,6 +11,7 @@ class Lowerings(dict[str, Callable[..., Any]]):
 
     Each takes `out`, which has the shape and type of the first result, and then the operator's own
     arguments with nodes for tensors. It gives a node, a tuple of them, or None to decline.
+    `out.attributes["differentiated"]` says whether a backward pass may want to share its terms.
     """
 
     def of(self, names: str) -> Callable[[Lowering], Lowering]:

@@ -13,7 +13,12 @@ from segue.generate.compiler.lowering import Lowerings
 from segue.generate.compiler.nodes import Node, constant, elementwise
 
 LOWERINGS = Lowerings()
-DIRECT = {name.lower(): name for name in ["Abs", "Acos", "Asin", "Atan", "Ceil", "Cos", "Cosh", "Erf", "Exp", "Floor", "Log", "Neg", "Reciprocal", "Relu", "Round", "Sigmoid", "Sign", "Sin", "Sinh", "Sqrt", "Tan", "Tanh", "Mul"]} | {"sgn": "Sign", "maximum": "Max", "minimum": "Min", "clamp_min": "Max", "clamp_max": "Min"}  # fmt: skip
+NAMESAKES = (
+    "Abs Acos Asin Atan Ceil Cos Cosh Erf Exp Floor Log Neg Reciprocal Relu Round Sigmoid Sign Sin "
+    "Sinh Sqrt Tan Tanh"
+)
+DIRECT = {name.lower(): name for name in NAMESAKES.split()}
+DIRECT.update(sgn="Sign", maximum="Max", minimum="Min", clamp_min="Max", clamp_max="Min")
 LOGIC = {"and": "And", "or": "Or", "xor": "Xor", "not": "Not"}
 COMPARISONS = {
     "eq": "Equal",
@@ -60,7 +65,7 @@ LOWERINGS.update({name: partial(compare, op) for name, op in COMPARISONS.items()
 for _family in ("logical", "bitwise"):
     LOWERINGS.update({f"{_family}_{name}": partial(logic, op) for name, op in LOGIC.items()})
 LOWERINGS.update(
-    ne=lambda out, a, b: compare("Equal", out, a, b).then("Not"),
+    ne=lambda out, a, b: compare("Equal", out, a, b).apply("Not"),
     isnan=lambda out, x: elementwise("IsNaN", x.cast(np.float32), dtype=bool),
     where=lambda out, condition, a, b: where(condition, a, b, out.dtype),
     masked_fill=lambda out, x, mask, value: where(mask, value, x, out.dtype),
@@ -71,14 +76,21 @@ LOWERINGS.update(
     add=lambda out, a, b, alpha=1: direct("Add", out, a, typed(b, out.dtype) * alpha),
     sub=lambda out, a, b, alpha=1: direct("Sub", out, a, typed(b, out.dtype) * alpha),
     rsub=lambda out, a, b, alpha=1: direct("Sub", out, b, typed(a, out.dtype) * alpha),
-    rsqrt=lambda out, x: direct("Sqrt", out, x).then("Reciprocal"),
-    log1p=lambda out, x: (x.cast(out.dtype) + 1).then("Log"),
+    rsqrt=lambda out, x: direct("Sqrt", out, x).apply("Reciprocal"),
+    log1p=lambda out, x: (x.cast(out.dtype) + 1).apply("Log"),
     expm1=lambda out, x: direct("Exp", out, x) - 1,
-    trunc=lambda out, x: x.then("Sign") * x.then("Abs").then("Floor"),
+    trunc=lambda out, x: x.apply("Sign") * x.apply("Abs").apply("Floor"),
     sigmoid_backward=lambda out, g, y: g * (y - y * y),
     tanh_backward=lambda out, g, y: g * (1 - y * y),
     silu=lambda out, x: silu(x),
 )
+
+
+@LOWERINGS.of("mul")
+def multiply(out: Node, a: Any, b: Any) -> Node:
+    if out.dtype.kind != "f":
+        return direct("Mul", out, a, b)
+    return typed(a, out.dtype) * (b.cast(out.dtype) if isinstance(b, Node) else b)
 
 
 @LOWERINGS.of("div")
@@ -102,7 +114,7 @@ def remainder(out: Node, a: Any, b: Any) -> Node:
 @LOWERINGS.of("atan2")
 def atan2(out: Node, y: Node, x: Node) -> Node:
     y, x = y.cast(out.dtype), x.cast(out.dtype)
-    angle = where(compare("Equal", out, y, 0), 0, (y / x).then("Atan"), out.dtype)
+    angle = where(compare("Equal", out, y, 0), 0, (y / x).apply("Atan"), out.dtype)
     half_turn = where(compare("Less", out, y, 0), -math.pi, math.pi, out.dtype)
     return where(compare("Less", out, x, 0), angle + half_turn, angle, out.dtype)
 
@@ -127,55 +139,62 @@ def threshold_backward(out: Node, g: Node, x: Node, threshold: float) -> Node:
 
 
 def silu(x: Node) -> Node:
-    return x.then("com.microsoft.QuickGelu", alpha=1.0)
+    return x.apply("com.microsoft.QuickGelu", alpha=1.0)
 
 
 @LOWERINGS.of("silu_backward")
 def silu_backward(out: Node, g: Node, x: Node) -> Node:
     """(x·σ)′ = σ·(1 + x − x·σ)"""
-    return g * (x.then("Sigmoid") * (x - silu(x) + 1))
+    return g * (x.apply("Sigmoid") * (x - silu(x) + 1))
 
 
-def _mish_terms(x: Node) -> tuple[Node, Node, Node]:
-    """tanh(softplus(x)) = n / (n + 2), with e = exp(x) and n = e·(e + 2). It is 1 from x = 20."""
-    e = elementwise("Min", x, 20).then("Exp")
-    n = e * (e + 2)
-    return e, n, n + 2
+def _mish_gate(x: Node) -> Node:
+    """tanh(softplus(x)) = 2 / (1 + (1 − σ)²) − 1. ONNX Runtime's Softplus is far slower."""
+    rest = 1 - x.apply("Sigmoid")
+    return elementwise("Div", 2, rest * rest + 1) - 1
 
 
 @LOWERINGS.of("mish")
 def mish(out: Node, x: Node) -> Node:
-    _, n, d = _mish_terms(x)
-    return x * (n / d)
+    return x * _mish_gate(x)
 
 
 @LOWERINGS.of("mish_backward")
 def mish_backward(out: Node, g: Node, x: Node) -> Node:
-    e, n, d = _mish_terms(x)
-    return g * (n / d + x * (n - e) * 4 / (d * d))
+    """(x·t)′ = t + σ·(x − x·t²)"""
+    gate = _mish_gate(x)
+    return g * (gate + x.apply("Sigmoid") * (x - x * gate * gate))
 
 
 TANH_GELU = (math.sqrt(8 / math.pi), 0.044715)
 
 
-def _gelu_gate(x: Node, approximate: str) -> Node:
-    """Φ(x), or its approximation σ(k·(x + c·x³))."""
-    if approximate == "tanh":
-        k, c = TANH_GELU
-        return (x * (x * x * (k * c) + k)).then("Sigmoid")
-    return ((x * math.sqrt(0.5)).then("Erf") + 1) * 0.5
+def _tanh_gate(x: Node) -> Node:
+    """σ(k·(x + c·x³)), which approximates Φ(x)."""
+    k, c = TANH_GELU
+    return (x * (x * x * (k * c) + k)).apply("Sigmoid")
+
+
+def _erf_terms(x: Node) -> tuple[Node, Node]:
+    """s = x / √2, and 1 + erf(s) = 2·Φ(x)."""
+    s = x * math.sqrt(0.5)
+    return s, s.apply("Erf") + 1
 
 
 @LOWERINGS.of("gelu")
 def gelu(out: Node, x: Node, approximate: str = "none") -> Node:
-    return x * _gelu_gate(x, approximate)
+    if not out.attributes["differentiated"]:
+        return x.apply("Gelu", approximate=approximate)
+    if approximate == "tanh":
+        return x * _tanh_gate(x)
+    return elementwise("Mul", *_erf_terms(x)) * math.sqrt(0.5)
 
 
 @LOWERINGS.of("gelu_backward")
 def gelu_backward(out: Node, g: Node, x: Node, approximate: str = "none") -> Node:
-    gate = _gelu_gate(x, approximate)
     if approximate == "tanh":
-        k, c = TANH_GELU
+        (k, c), gate = TANH_GELU, _tanh_gate(x)
         return g * (gate + x * gate * (1 - gate) * (x * x * (3 * k * c) + k))
-    s = x * math.sqrt(0.5)
-    return g * (gate + s * (-0.5 * math.log(math.pi) - s * s).then("Exp"))
+    s, doubled = _erf_terms(x)
+    bell = (math.log(2 / math.sqrt(math.pi)) - elementwise("Mul", s, s)).apply("Exp")
+    return g * (doubled + elementwise("Mul", s, bell)) * 0.5

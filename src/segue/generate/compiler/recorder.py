@@ -13,26 +13,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from segue.core.errors import ConfigError
 from segue.generate.compiler import convolution, indexing, layers, pointwise
 from segue.generate.compiler.memory import Memory, dtype_of, inverse, layout
-from segue.generate.compiler.nodes import Node, unsupported
+from segue.generate.compiler.nodes import SHORT_ROW, Node, unsupported
 
 LOWERINGS = convolution.LOWERINGS | indexing.LOWERINGS | layers.LOWERINGS | pointwise.LOWERINGS
-SHAPE_ONLY = frozenset(
-    [
-        "empty_like",
-        "full_like",
-        "ones_like",
-        "zeros_like",
-        "new_empty",
-        "new_empty_strided",
-        "new_full",
-        "new_ones",
-        "new_zeros",
-        "zero",
-        "is_same_size",
-        "_assert_async",
-        "_assert_tensor_metadata",
-    ]
-)
+SHAPE_ONLY = {
+    *("empty_like", "full_like", "ones_like", "zeros_like", "zero", "is_same_size"),
+    *("new_empty", "new_empty_strided", "new_full", "new_ones", "new_zeros"),
+    *("_assert_async", "_assert_tensor_metadata"),
+}
 STATIC_ADVICE = "A graph has no branches and fixed shapes: use torch.where in its place."
 
 
@@ -146,12 +134,11 @@ class _Recorder(TorchDispatchMode):
     def _lower(self, func: Any, args: Any, kwargs: Any, result: Tensor | None) -> list[Node | None]:
         name = func.overloadpacket.__name__
         if func.namespace == "aten" and name in LOWERINGS and result is not None:
-            # Working in memory order lets a transpose before and one after cancel.
-            elementwise = name in pointwise.LOWERINGS and not result.is_contiguous()
-            order = layout(result) if elementwise else None
+            order = _memory_order(result) if name in pointwise.LOWERINGS else None
             nodes, options = self._read(args, order), self._read(kwargs, order)
             wanted = result if order is None else result.permute(order)
-            like = unsupported("", tuple(wanted.shape), dtype_of(wanted))
+            facts = {"differentiated": any(each.requires_grad for each in _tensors(args))}
+            like = Node("Result", (), tuple(wanted.shape), dtype_of(wanted), facts)
             lowered = LOWERINGS[name](like, *nodes, **options)
             if lowered is not None:
                 if order is not None:
@@ -190,6 +177,12 @@ class _Recorder(TorchDispatchMode):
         if order is not None and value.ndim:
             value = value[(None,) * (len(order) - value.ndim)].permute(order)
         return self.memory.read(value)
+
+
+def _memory_order(result: Tensor) -> list[int] | None:
+    """Elementwise work in this order of axes lets a transpose before it and one after cancel."""
+    order = layout(result)
+    return None if result.is_contiguous() or result.shape[order[-1]] < SHORT_ROW else order
 
 
 def _tensors(values: Any) -> Iterator[Tensor]:

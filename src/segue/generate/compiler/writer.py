@@ -12,22 +12,21 @@ from onnx import helper, numpy_helper
 
 from segue.bundle.folder import WEIGHTS
 from segue.core.errors import ConfigError
+from segue.generate.compiler.fusion import Outputs, schedule
 from segue.generate.compiler.nodes import Node
 
 OPSETS = {"": 20, "com.microsoft": 1}
 INLINE_BYTES = 128
 """Shapes and axes must be in the graph itself for ONNX Runtime to plan its memory."""
 
-Outputs = Mapping[str, Node]
-
 
 def write_graphs(
     graphs: Mapping[str, Outputs], named: Mapping[str, NDArray[Any]]
 ) -> tuple[dict[str, bytes], bytes, frozenset[str]]:
     """Give each serialised graph, the weights file, and the names of the inputs that are read."""
-    schedules = {name: _needed(outputs) for name, outputs in graphs.items()}
+    schedules = {name: schedule(outputs) for name, outputs in graphs.items()}
     arrays = {name: np.require(array, None, "C") for name, array in named.items()}
-    nodes = [node for schedule in schedules.values() for node in schedule]
+    nodes = [node for each in schedules.values() for node in each]
     for node in nodes:
         if node.op == "Constant" and node.attributes["value"].nbytes > INLINE_BYTES:
             arrays[node.digest] = node.attributes["value"].ravel()
@@ -41,38 +40,13 @@ def write_graphs(
     return models, weights, frozenset(n.attributes["name"] for n in nodes if n.op == "Input")
 
 
-def _needed(outputs: Outputs) -> list[Node]:
-    """The nodes on which the outputs depend, in the order in which they were made."""
-    seen, waiting = set(outputs.values()), list(outputs.values())
-    while waiting:
-        fresh = set(waiting.pop().inputs) - seen
-        seen |= fresh
-        waiting += fresh
-    schedule = sorted(seen, key=lambda node: node.serial)
-    for node in schedule:
-        if node.op == "Unsupported":
-            raise ConfigError(node.attributes["reason"])
-    return schedule
-
-
-def _identity(node: Node, names: Mapping[Node, str]) -> object:
-    """Nodes that are equal in this compute the same value."""
-    if node.op == "Constant":
-        return node.digest, node.shape
-    return node.op, *(names[each] for each in node.inputs), *node.attributes.items()
-
-
-def _model(name: str, schedule: list[Node], outputs: Outputs, offsets: Mapping[str, int]) -> bytes:
+def _model(name: str, nodes: list[Node], outputs: Outputs, offsets: Mapping[str, int]) -> bytes:
     opsets = [helper.make_opsetid(*each) for each in OPSETS.items()]
     model = onnx.ModelProto(ir_version=9, opset_import=opsets, producer_name="segue")
-    graph, names, known, makers = model.graph, dict[Node, str](), dict[object, str](), {}
+    graph, names, makers = model.graph, dict[Node, str](), {}
     graph.name = name
-    for node in schedule:
-        if (identity := _identity(node, names)) in known:
-            names[node] = known[identity]
-            continue
-        label = node.attributes["name"] if node.op == "Input" else f"%{len(known):x}"
-        names[node] = known[identity] = label
+    for node in nodes:
+        label = names[node] = node.attributes["name"] if node.op == "Input" else f"%{len(names):x}"
         if node.op == "Input":
             graph.input.append(_declared(label, node))
         elif node.op in ("Constant", "Stored"):

@@ -1,0 +1,62 @@
+"""Put a graph in order, share repeated work, and merge neighbours into matrix products."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+
+from segue.core.errors import ConfigError
+from segue.generate.compiler.nodes import Node, scalar_factor
+
+Outputs = Mapping[str, Node]
+
+
+def optimized(outputs: Outputs) -> Outputs:
+    known: dict[object, Node] = {}
+    outputs = _rewritten(outputs, lambda _, node: known.setdefault(_identity(node), node))
+    uses = Counter(each for node in schedule(outputs) for each in node.inputs)
+    uses.update(outputs.values())
+    return _rewritten(outputs, lambda old, node: _fused(node, [uses[x] == 1 for x in old.inputs]))
+
+
+def schedule(outputs: Outputs) -> list[Node]:
+    """The nodes on which the outputs depend, in the order in which they were made."""
+    seen, waiting = set(outputs.values()), list(outputs.values())
+    while waiting:
+        fresh = set(waiting.pop().inputs) - seen
+        seen |= fresh
+        waiting += fresh
+    return sorted(seen, key=lambda node: node.serial)
+
+
+def _rewritten(outputs: Outputs, rule: Callable[[Node, Node], Node]) -> Outputs:
+    """Apply `rule(old, new)` to each node, where `new` has the rewritten inputs."""
+    new: dict[Node, Node] = {}
+    for old in schedule(outputs):
+        if old.op == "Unsupported":
+            raise ConfigError(old.attributes["reason"])
+        inputs = tuple(new[each] for each in old.inputs)
+        node = Node(old.op, inputs, old.shape, old.dtype, old.attributes) if inputs else old
+        new[old] = rule(old, node)
+    return {name: new[node] for name, node in outputs.items()}
+
+
+def _identity(node: Node) -> object:
+    """Nodes that are equal in this compute the same value."""
+    if node.op == "Constant":
+        return node.digest, node.shape
+    return node.op, *node.inputs, *node.attributes.items()
+
+
+def _fused(node: Node, private: list[bool]) -> Node:
+    """Let a Gemm that nothing else reads do the scaling or the addition that follows it."""
+    if node.op not in ("Add", "Mul"):
+        return node
+    for gemm, other, alone in zip(node.inputs, node.inputs[::-1], private, strict=True):
+        if not (alone and gemm.op == "Gemm" and gemm.shape == node.shape):
+            continue
+        if node.op == "Add" and len(gemm.inputs) == 2:
+            attributes = gemm.attributes | {"beta": 1.0}
+            return Node("Gemm", (*gemm.inputs, other), node.shape, node.dtype, attributes)
+        if (scaled := scalar_factor(node))[0] is gemm:
+            gains = {key: gemm.attributes.get(key, 1.0) * scaled[1] for key in ("alpha", "beta")}
+            return Node("Gemm", gemm.inputs, node.shape, node.dtype, gemm.attributes | gains)
+    return node
