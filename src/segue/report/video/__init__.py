@@ -1,0 +1,1 @@
+"""GIFs and MP4s, drawn with Pillow and encoded by FFmpeg."""
