@@ -20,7 +20,7 @@ class Settings:
     """A policy bundle's metadata. There is one graph for each mode and each of `batches`."""
 
     spec: Spec
-    width: int
+    noise_shape: tuple[int, ...]
     batches: tuple[int, ...]
     info: dict[str, Any]
 
@@ -30,7 +30,7 @@ class BundlePolicy(SampledPolicy):
 
     def __init__(self, bundle: Bundle, threads: int = 1, batching: bool = False) -> None:
         settings = bundle.metadata(Settings)
-        self.spec, self.width, self.info = settings.spec, settings.width, settings.info
+        self.spec, self.noise_shape, self.info = settings.spec, settings.noise_shape, settings.info
         self.name, self.fingerprint = bundle.folder.resolve().name, bundle.fingerprint
         self._bundle, self._threads, self._batches = bundle, threads, sorted(settings.batches)
         self._graphs: dict[tuple[str, int], Graph] = {}
@@ -68,12 +68,9 @@ class BundlePolicy(SampledPolicy):
         return self._graphs[mode, size]
 
     def _fits_spec(self, graph: Graph) -> bool:
-        widths = {"noise": self.width, "plan": self.spec.actions.dim}
-        return all(
-            graph.inputs[name][0] == (1, self.spec.horizon, width)
-            for name, width in widths.items()
-            if name in graph.inputs
-        )
+        chunk = (1, self.spec.horizon, self.spec.actions.dim)
+        shapes = {"noise": (1, *self.noise_shape), "plan": chunk}
+        return all(graph.inputs[name][0] == shapes[name] for name in graph.inputs.keys() & shapes)
 
 
 def _fitted(

@@ -41,10 +41,10 @@ class Batch:
 
 
 class SampledPolicy(ABC):
-    """A policy that turns seeded noise of `(horizon, width)` into a chunk."""
+    """A policy that turns seeded noise of `noise_shape` into a chunk."""
 
     spec: Spec
-    width: int
+    noise_shape: tuple[int, ...]
 
     @abstractmethod
     def run(self, batch: Batch) -> Rows:
@@ -64,8 +64,7 @@ class SampledPolicy(ABC):
 
     def pack(self, requests: Sequence[Request]) -> Batch:
         """Check and stack requests that share a mode."""
-        shape = (self.spec.horizon, self.width)
-        controls = {"noise": np.array([request.noise(shape) for request in requests])}
+        controls = {"noise": np.array([request.noise(self.noise_shape) for request in requests])}
         if prefixes := [request.prefix for request in requests if request.prefix is not None]:
             plans, weights = zip(*(prefix.padded(self.spec) for prefix in prefixes), strict=True)
             controls["plan"], controls["weights"] = np.array(plans), np.array(weights)[..., None]

@@ -53,9 +53,12 @@ class DiffusionPolicy(GenerativePolicy):
         self.predicts, self.clip = predicts, clip
         self.levels: list[Level] = [(each**0.5, (1 - each) ** 0.5) for each in kept.tolist()]
 
-    def denoise(self, x: Tensor, context: Any, guidance: Guidance | None) -> Tensor:
+    def denoise(
+        self, x: Tensor, context: Any, guidance: Guidance | None, fresh: Tensor | None = None
+    ) -> Tensor:
+        """Given `fresh`, noise of `(steps − 1, *x.shape)`, take DDPM's steps (η = 1)."""
         stride = len(self.levels) // self.steps
-        for index in range((self.steps - 1) * stride, -1, -stride):
+        for step, index in enumerate(range((self.steps - 1) * stride, -1, -stride)):
             a, b = level = self.levels[index]
             estimate = partial(self._estimate, index, context)
             if guidance is None:
@@ -65,8 +68,12 @@ class DiffusionPolicy(GenerativePolicy):
                 clean, noise = clean + b * pull, noise - a * pull
             if self.clip is not None:
                 clean = clean.clamp(-self.clip, self.clip)
-            x = ddim_step(clean, noise, level, self.levels[index - stride]) if index else clean
-        return x
+            if index and fresh is not None:
+                noise = noise_of(x, clean, level)
+                x = ddim_step(clean, noise, level, self.levels[index - stride], 1, fresh[step])
+            elif index:
+                x = ddim_step(clean, noise, level, self.levels[index - stride])
+        return clean
 
     def _estimate(self, index: int, context: Any, x: Tensor) -> tuple[Tensor, Tensor]:
         a, b = level = self.levels[index]

@@ -47,8 +47,8 @@ def export(
         raise ConfigError(
             f"Only a FlowPolicy or a DiffusionPolicy can be exported, not {type(policy).__name__}."
         )
-    if policy.device.type != "cpu":
-        raise ConfigError("A bundle runs on the CPU. Call policy.to('cpu') before you export.")
+    if policy.device.type != "cpu" or policy.precision != "fp32":
+        raise ConfigError("A bundle runs on the CPU in fp32. Call policy.to('cpu', 'fp32') first.")
     for size in batches:
         check_int("A batch size", size)
     try:
@@ -66,7 +66,7 @@ def export(
     with policy.evaluating():
         compiled = compile_graphs(functions)
     spec = _declaring(policy.spec, probes.example, compiled.inputs)
-    settings = Settings(spec, policy.width, sizes, notes)
+    settings = Settings(spec, policy.noise_shape, sizes, notes)
     check = partial(_check, probes, sizes)
     write_bundle(folder, KIND, settings, compiled.graphs, compiled.weights, check)
     return Path(folder)
@@ -74,7 +74,7 @@ def export(
 
 def _sample(policy: GenerativePolicy, mode: str, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
     try:
-        return {"actions": policy.sample(inputs, mode)}
+        return {"actions": policy.sample_inputs(mode, inputs)}
     except KeyError as error:
         raise ConfigError(
             f"Cannot export a model that reads the text {error}: a graph takes only arrays. "

@@ -38,14 +38,15 @@ class Guidance:
         with torch.set_grad_enabled(self.exact):
             x = x.detach().requires_grad_(self.exact)
             clean, other = denoise(x)
-        pull = self.weights * (self.target - clean.detach())
-        if self.exact:
-            # A model that predicts x̂ from the observation alone has no Jacobian.
-            tracked = clean.requires_grad
-            pull = (
-                torch.autograd.grad(clean, x, pull, materialize_grads=True)[0]
-                if tracked
-                else torch.zeros_like(x)
-            )
+            pull = self.weights * (self.target - clean.detach())
+            if self.exact:
+                pull = _gradient((clean * pull).sum(), x)
         gain = self.beta.clamp(max=(a * a + b * b) / (a * b) if a * b else math.inf)
         return clean.detach(), other.detach(), gain * pull
+
+
+def _gradient(scalar: Tensor, x: Tensor) -> Tensor:
+    """Giving autograd a vector instead would import SymPy, for a second, in mid-run."""
+    if not scalar.requires_grad:  # the model gives x̂ from the observation alone
+        return torch.zeros_like(x)
+    return torch.autograd.grad(scalar, x, materialize_grads=True)[0]

@@ -4,8 +4,9 @@ import dataclasses
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
@@ -14,11 +15,14 @@ from segue.bundle.sampling import OBSERVATION, Batch, SampledPolicy
 from segue.core.checks import check_int
 from segue.core.errors import ConfigError, ObservationError, PolicyError, SegueError
 from segue.core.spec import Rows, Spec
+from segue.generate.cuda import Replays
 from segue.generate.guidance import Guidance
 from segue.generate.units import Normalization, Scale, Units
 
 Model = Callable[[Tensor, Tensor, Any], Tensor]
 """`model(x, tau, observation)`. If it has `encode`, it gets `encode(observation)` instead."""
+
+_LOCKS: WeakKeyDictionary[nn.Module, Any] = WeakKeyDictionary()
 
 
 class GenerativePolicy(SampledPolicy):
@@ -31,7 +35,12 @@ class GenerativePolicy(SampledPolicy):
         normalization: Scales of actions and observations. By default there are none.
         relative_to: The observation from which position actions are measured.
         pad_to: The model's width, if it has more action dimensions than the robot.
+        device: Where to move the model. On CUDA, the sampler replays as one graph.
+        precision: `"fp32"`, or `"bf16"` for matrix products in inference.
     """
+
+    replays: Replays | None
+    """The CUDA graphs. Set it to None for a model that cannot be captured."""
 
     def __init__(
         self,
@@ -42,6 +51,8 @@ class GenerativePolicy(SampledPolicy):
         normalization: Normalization | None = None,
         relative_to: str | None = None,
         pad_to: int | None = None,
+        device: str | torch.device | None = None,
+        precision: str = "fp32",
     ) -> None:
         check_int("steps", steps)
         if not isinstance(spec, Spec):
@@ -49,9 +60,10 @@ class GenerativePolicy(SampledPolicy):
         self.model, self.steps, self.relative_to = model, steps, relative_to
         self.spec = dataclasses.replace(spec, inpaints=True)
         self.width = spec.actions.dim if pad_to is None else pad_to
-        self.device = torch.device("cpu")
-        self._mode_lock = threading.RLock()
-        self._normalize(normalization or Normalization())
+        self.noise_shape = (spec.horizon, self.width)
+        self.normalization, self.precision = normalization or Normalization(), "fp32"
+        weights = model.parameters() if isinstance(model, nn.Module) else ()
+        self.to(device or next((each.device for each in weights), "cpu"), precision)
 
     @abstractmethod
     def denoise(self, x: Tensor, context: Any, guidance: Guidance | None) -> Tensor:
@@ -71,47 +83,62 @@ class GenerativePolicy(SampledPolicy):
         if (shape := getattr(output, "shape", None)) != x.shape:
             got = type(output).__name__ if shape is None else tuple(shape)
             raise PolicyError(f"The model must give the shape of x, {tuple(x.shape)}, not {got}.")
-        return output
+        return output.to(x.dtype)
 
-    def sample(self, inputs: Mapping[str, Any], mode: str) -> Tensor:
-        """The whole policy as a pure function of `Batch.arrays()`. This is what is compiled."""
+    def sample(
+        self, observation: Mapping[str, Any], controls: Mapping[str, Tensor], mode: str
+    ) -> Tensor:
+        """The whole policy as a pure function of a `Batch`'s tensors. Every back end runs this."""
+        guidance = None
+        if mode != "unguided":
+            target = self.units.to_model(controls["plan"], observation)
+            weights = self.units.spread(controls["weights"])
+            guidance = Guidance(target, weights, controls["beta"], mode == "exact")
+        x = self.denoise(controls["noise"], self.encode(observation), guidance)
+        return self.units.to_robot(x, observation)
+
+    def sample_inputs(self, mode: str, inputs: Mapping[str, Any]) -> Tensor:
+        """`sample` at the policy's precision, for inputs named as in `Batch.arrays()`."""
         observation = {
             name.removeprefix(OBSERVATION): value
             for name, value in inputs.items()
             if name.startswith(OBSERVATION)
         }
-        with torch.no_grad():
-            guidance = None
-            if mode != "unguided":
-                target = self.units.to_model(inputs["plan"], observation)
-                weights = self.units.spread(inputs["weights"])
-                guidance = Guidance(target, weights, inputs["beta"], mode == "exact")
-            x = self.denoise(inputs["noise"], self.encode(observation), guidance)
-            return self.units.to_robot(x, observation)
+        with ExitStack() as stack:
+            stack.enter_context(torch.no_grad())
+            if self.precision == "bf16":
+                stack.enter_context(torch.autocast(self.device.type, torch.bfloat16, True, False))
+            return self.sample(observation, inputs, mode)
 
     def run(self, batch: Batch) -> Rows:
         with self.evaluating(), _explained(batch):
-            inputs = {
-                name: torch.from_numpy(each).to(self.device)
-                for name, each in batch.arrays().items()
-            }
-            text = {OBSERVATION + key: each for key, each in batch.text.items()}
-            return self.sample(inputs | text, batch.mode).cpu().numpy()
+            if self.replays and not batch.text:
+                return self.replays.run(batch, self.spec)
+            inputs: dict[str, Any] = {OBSERVATION + key: one for key, one in batch.text.items()}
+            for name, array in batch.arrays().items():
+                inputs[name] = torch.from_numpy(array).to(self.device)
+            return self.sample_inputs(batch.mode, inputs).cpu().numpy()
 
-    def to(self, device: str | torch.device) -> "GenerativePolicy":
-        """Move the model, for training or for inference."""
-        self.device = torch.device(device)
+    def to(self, device: str | torch.device, precision: str | None = None) -> "GenerativePolicy":
+        """Move the model, for training or for inference, and perhaps change the precision."""
+        if precision not in (None, "fp32", "bf16"):
+            raise ConfigError(f"precision must be 'fp32' or 'bf16', not {precision!r}.")
+        self.device, self.precision = _usable(device), precision or self.precision
+        weights: list[Tensor] = []
         if isinstance(self.model, nn.Module):
             self.model.to(self.device)
+            weights += [*self.model.parameters(), *self.model.buffers()]
+        on_gpu = self.device.type == "cuda"
+        self.replays = Replays(self.sample_inputs, weights, self.device) if on_gpu else None
         self._normalize(self.normalization)
         return self
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
         """Turn dropout and batch statistics off, and leave the model as it was found."""
-        with self._mode_lock, torch.inference_mode(False):
-            modules = self.model.modules() if isinstance(self.model, nn.Module) else ()
-            training = [module for module in modules if module.training]
+        model = self.model if isinstance(self.model, nn.Module) else nn.Module()
+        with _LOCKS.setdefault(model, threading.RLock()), torch.inference_mode(False):
+            training = [module for module in model.modules() if module.training]
             for module in training:
                 module.training = False
             try:
@@ -127,6 +154,8 @@ class GenerativePolicy(SampledPolicy):
         generator: torch.Generator | None = None,
     ) -> Tensor:
         """The mean squared error on `(B, horizon, dim)` actions in robot units."""
+        if self.replays:
+            self.replays.clear()  # a fused optimiser changes weights without a trace
         clean = self.units.to_model(actions, observation)
         noise = torch.randn(clean.shape, generator=generator).to(clean)
         draw = torch.rand(len(clean), generator=generator).to(clean)
@@ -146,6 +175,8 @@ class GenerativePolicy(SampledPolicy):
         self._normalize(Normalization(Scale.fit(actions.cpu().numpy()), scales))
 
     def _normalize(self, normalization: Normalization) -> None:
+        if self.replays:
+            self.replays.clear()
         self.normalization = normalization
         self.units = Units(self.spec, normalization, self.relative_to, self.width, self.device)
 
@@ -159,6 +190,14 @@ class Adapter(nn.Module):
 
     def encode(self, observation: Any) -> Any:
         return self.model.encode(observation) if hasattr(self.model, "encode") else observation
+
+
+def _usable(device: str | torch.device) -> torch.device:
+    try:
+        return torch.empty(0, device=device).device
+    except (AssertionError, RuntimeError) as error:
+        cause = str(error).splitlines()[0]
+        raise ConfigError(f"PyTorch cannot use the device {str(device)!r}: {cause}") from error
 
 
 @contextmanager

@@ -12,7 +12,8 @@ from typing import Any
 from numpy.typing import NDArray
 from torch import Tensor
 
-from segue.generate.compiler.fusion import optimized
+from segue.generate.compiler.fusion import optimized, schedule
+from segue.generate.compiler.nodes import Node
 from segue.generate.compiler.recorder import record
 from segue.generate.compiler.writer import write_graphs
 
@@ -22,11 +23,19 @@ Function = Callable[[dict[str, Tensor]], Tensors]
 
 @dataclass(frozen=True, eq=False)
 class Compiled:
-    """Serialised graphs by name, the safetensors file that they share, and the inputs they read."""
+    """What `compile_graphs` gives.
+
+    Args:
+        graphs: Serialised ONNX models by name.
+        weights: The safetensors file that they share.
+        inputs: The inputs that at least one of them reads.
+        flops: The floating-point operations in each graph's matrix products.
+    """
 
     graphs: dict[str, bytes]
     weights: bytes
     inputs: frozenset[str]
+    flops: dict[str, int]
 
 
 def compile_graphs(
@@ -45,4 +54,13 @@ def compile_graphs(
     stored = stored or {}
     outputs = {name: optimized(record(*job, stored)) for name, job in functions.items()}
     named = {name: tensor.detach().numpy() for name, tensor in stored.items()}
-    return Compiled(*write_graphs(outputs, named | dict(arrays or {})))
+    graphs, weights = write_graphs(outputs, named | dict(arrays or {}))
+    nodes = {name: schedule(each) for name, each in outputs.items()}
+    read = (n.attributes["name"] for each in nodes.values() for n in each if n.op == "Input")
+    flops = {name: sum(map(_flops, each)) for name, each in nodes.items()}
+    return Compiled(graphs, weights, frozenset(read), flops)
+
+
+def _flops(node: Node) -> int:
+    product = node.op in ("Gemm", "com.microsoft.FusedMatMul")
+    return 2 * node.inputs[0].size * node.shape[-1] if product else 0

@@ -1,19 +1,19 @@
 """Run a function once, and turn each ATen operator that touches an input into nodes."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from segue.core.errors import ConfigError
 from segue.generate.compiler import convolution, indexing, layers, pointwise
 from segue.generate.compiler.memory import Memory, dtype_of, inverse, layout
 from segue.generate.compiler.nodes import SHORT_ROW, Node, unsupported
+from segue.generate.dispatch import DispatchMode, tensors_in, written_by
 
 LOWERINGS = convolution.LOWERINGS | indexing.LOWERINGS | layers.LOWERINGS | pointwise.LOWERINGS
 SHAPE_ONLY = {
@@ -64,15 +64,11 @@ class _NoEscape(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-class _Recorder(TorchDispatchMode):
+class _Recorder(DispatchMode):
     def __init__(self, memory: Memory) -> None:
         super().__init__()
         self.memory = memory
         self.decomposing: list[Any] = []
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # saves importing torch._dynamo, which takes longer than most exports
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, func.overloadpacket.__name__
@@ -83,7 +79,7 @@ class _Recorder(TorchDispatchMode):
                 f"Cannot export the operator {func}: it is random, and a policy's only randomness "
                 "is the request's seed. Dropout must follow the module's `training` flag."
             )
-        traced = [each for each in _tensors((*args, *kwargs.values())) if self._traces(each)]
+        traced = [each for each in tensors_in((*args, *kwargs.values())) if self._traces(each)]
         if func._schema.is_mutable:
             return self._mutate(func, args, kwargs, bool(traced))
         result = func(*args, **kwargs)
@@ -95,7 +91,7 @@ class _Recorder(TorchDispatchMode):
                 f"Cannot export the operator {func}: the model turns a value that depends on the "
                 f"input into a Python number, as `if` and `.item()` do. {STATIC_ADVICE}"
             )
-        if any(map(self._traces, _tensors(results))):
+        if any(map(self._traces, tensors_in(results))):
             return result  # a view, though its schema does not say so
         nodes = self._lower(func, args, kwargs, results[0])
         for index, tensor in enumerate(results):
@@ -117,18 +113,19 @@ class _Recorder(TorchDispatchMode):
 
     def _mutate(self, func: Any, args: Any, kwargs: Any, traced: bool) -> Any:
         """Record `op_` or `op(out=…)` as `op`, followed by a write."""
-        target = kwargs.get("out", args[0] if args else None)
+        targets = written_by(func, args, kwargs)
         if not traced:
-            for tensor in _tensors([target]):
+            for tensor in targets:
                 self.memory.forget(tensor)
             return func(*args, **kwargs)
-        pure = getattr(torch.ops.aten, func.overloadpacket.__name__.removesuffix("_"), None)
-        if pure is None or (pure is func.overloadpacket and "out" not in kwargs):
+        name = func.overloadpacket.__name__
+        pure = getattr(torch.ops.aten, name.removesuffix("_"), None)
+        if pure is None or len(targets) != 1 or not (name.endswith("_") or "out" in kwargs):
             raise ConfigError(f"Cannot export the operator {func}, which works in place.")
         with self:
             value = pure(*args, **{key: each for key, each in kwargs.items() if key != "out"})
         result = func(*args, **kwargs)
-        self.memory.write(target, self.memory.read(value))
+        self.memory.write(targets[0], self.memory.read(value))
         return result
 
     def _lower(self, func: Any, args: Any, kwargs: Any, result: Tensor | None) -> list[Node | None]:
@@ -137,7 +134,7 @@ class _Recorder(TorchDispatchMode):
             order = _memory_order(result) if name in pointwise.LOWERINGS else None
             nodes, options = self._read(args, order), self._read(kwargs, order)
             wanted = result if order is None else result.permute(order)
-            facts = {"differentiated": any(each.requires_grad for each in _tensors(args))}
+            facts = {"differentiated": any(each.requires_grad for each in tensors_in(args))}
             like = Node("Result", (), tuple(wanted.shape), dtype_of(wanted), facts)
             lowered = LOWERINGS[name](like, *nodes, **options)
             if lowered is not None:
@@ -183,11 +180,3 @@ def _memory_order(result: Tensor) -> list[int] | None:
     """Elementwise work in this order of axes lets a transpose before it and one after cancel."""
     order = layout(result)
     return None if result.is_contiguous() or result.shape[order[-1]] < SHORT_ROW else order
-
-
-def _tensors(values: Any) -> Iterator[Tensor]:
-    for value in values:
-        if isinstance(value, Tensor):
-            yield value
-        elif isinstance(value, tuple | list):
-            yield from _tensors(value)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,11 @@ INLINE_BYTES = 128
 
 def write_graphs(
     graphs: Mapping[str, Outputs], named: Mapping[str, NDArray[Any]]
-) -> tuple[dict[str, bytes], bytes, frozenset[str]]:
-    """Give each serialised graph, the weights file, and the names of the inputs that are read."""
+) -> tuple[dict[str, bytes], bytes]:
+    """Give each serialised graph, and the weights file."""
     schedules = {name: schedule(outputs) for name, outputs in graphs.items()}
     arrays = {name: np.require(array, None, "C") for name, array in named.items()}
-    nodes = [node for each in schedules.values() for node in each]
-    for node in nodes:
+    for node in chain(*schedules.values()):
         if node.op == "Constant" and node.attributes["value"].nbytes > INLINE_BYTES:
             arrays[node.digest] = node.attributes["value"].ravel()
     weights = safetensors.numpy.save(arrays)
@@ -37,7 +37,7 @@ def write_graphs(
         for name, entry in json.loads(weights[8:start]).items()
     }
     models = {name: _model(name, schedules[name], graphs[name], offsets) for name in graphs}
-    return models, weights, frozenset(n.attributes["name"] for n in nodes if n.op == "Input")
+    return models, weights
 
 
 def _model(name: str, nodes: list[Node], outputs: Outputs, offsets: Mapping[str, int]) -> bytes:

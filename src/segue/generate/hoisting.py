@@ -1,0 +1,65 @@
+"""Compute once whatever does not depend on a function's inputs, so that a CUDA graph omits it."""
+
+from collections.abc import Iterable
+from typing import Any
+from weakref import WeakSet
+
+import torch
+from torch import Tensor
+
+from segue.generate.dispatch import DispatchMode, tensors_in, written_by
+
+
+class Hoisting(DispatchMode):
+    """Remembers the result of each operator that reads only constants.
+
+    That covers all that depends only on τ, and the casts of the weights under autocast. The first
+    pass finds the constants that are later written to, so only later passes give right results.
+    """
+
+    def __init__(self, inputs: Iterable[Tensor]) -> None:
+        super().__init__()
+        self.varying = WeakSet(tensor.untyped_storage() for tensor in inputs)
+        # The arguments are kept as well, so that no other tensor can take their addresses.
+        self.known: dict[object, tuple[Any, Any]] = {}
+        self.origins: dict[Any, object] = {}
+        self.overwritten: set[object] = set()
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func.is_view or torch.Tag.inplace_view in func.tags:
+            return func(*args, **kwargs)
+        for tensor in written_by(func, args, kwargs):
+            self.varying.add(storage := tensor.untyped_storage())
+            if storage in self.origins:
+                self.overwritten.add(self.origins[storage])
+        read = [tensor.untyped_storage() for tensor in tensors_in([*args, *kwargs.values()])]
+        fixed = not any(storage in self.varying for storage in read)
+        key = (func, _key(args), _key([*kwargs.items()])) if fixed else None
+        if not fixed or key in self.overwritten or torch.Tag.nondeterministic_seeded in func.tags:
+            result = func(*args, **kwargs)
+            self.varying.update(tensor.untyped_storage() for tensor in tensors_in([result]))
+            return result
+        if key not in self.known:
+            self.known[key] = func(*args, **kwargs), (args, kwargs)
+            for tensor in tensors_in([self.known[key][0]]):
+                self.origins.setdefault(tensor.untyped_storage(), key)
+        return _aliases(self.known[key][0])
+
+
+def _key(value: Any) -> object:
+    if isinstance(value, tuple | list):
+        return tuple(map(_key, value))
+    if not isinstance(value, Tensor):
+        return type(value), value
+    # `torch.tensor(...)` makes a new literal on the host at every call.
+    literal = value.is_cpu and value.numel() <= 4096
+    place = repr(value.tolist()) if literal else value.data_ptr()
+    return place, value.shape, value.stride(), value.dtype
+
+
+def _aliases(result: Any) -> Any:
+    """Autograd marks what an operator gives, so each call gets tensors of its own."""
+    if isinstance(result, tuple | list):
+        return type(result)([_aliases(each) for each in result])
+    return result.detach() if isinstance(result, Tensor) else result
