@@ -49,3 +49,40 @@ class Training:
         rising = (step + 1) / max(self.warmup, 1)
         falling = (1 - step / self.steps) / (1 - self.flat)
         return self.lr * min(rising, 1.0, falling)
+
+
+@dataclass(frozen=True)
+class Cloning:
+    """The policy that is fitted to demonstrations, and how it is shown them."""
+
+    model: Literal["mlp", "mixer", "transformer", "unet"] = "mlp"
+    """The network. The RTC paper's is: --model mixer --width 256 --depth 4"""
+    width: int = 128
+    """Channels."""
+    depth: int = 3
+    """Blocks, or a U-Net's levels."""
+    sampler: Literal["flow", "diffusion"] = "flow"
+    """Flow matching, or diffusion sampled by DDIM."""
+    passes: int = 10
+    """Network passes for one chunk. With few, RTC more often fails to keep a chunk on its route."""
+    horizon: int = 32
+    """Actions in a chunk."""
+    history: int = 1
+    """Ticks of observation that the policy sees."""
+    relative_to: str | None = None
+    """The observation from which position actions are measured."""
+    batch: int = 256
+    """Windows in each step."""
+    jitter: float = 0.0
+    """Noise on the observations, as a share of their spread. It helps with few demonstrations."""
+    held_out: float = 0.05
+    """The share of episodes that is kept for validation."""
+
+    def __post_init__(self) -> None:
+        check_int("batch", self.batch)
+        check_int("passes", self.passes)
+        check_positive("jitter", self.jitter, or_zero=True)
+        if not 0 <= self.held_out < 1:
+            raise ConfigError(f"held_out must be at least 0 and below 1, not {self.held_out}.")
+        if self.sampler not in ("flow", "diffusion"):
+            raise ConfigError(f"sampler must be 'flow' or 'diffusion', not {self.sampler!r}.")

@@ -34,13 +34,14 @@ GUST = 0.2
 TOP_SPEED = 2.5
 LAG_S = 0.08
 LEAVES = 8
+FIRST_EXPERT_SEED = 2**62  # far from any seed that a policy is scored on
 
 
-def wander(seed: int, stream: int, size: int, low_hz: float, high_hz: float) -> Floats:
-    """`(ticks, size)` of smooth noise with unit variance: a sum of sines in the given band."""
+def wander(seed: int, stream: int, low_hz: float, high_hz: float) -> Floats:
+    """Smooth noise of unit variance for each tick: a sum of sines in the given band."""
     rng = np.random.default_rng([seed, stream])
-    hz, phase = rng.uniform(low_hz, high_hz, (size, 6)), rng.random((size, 6))
-    seconds = np.arange(Slalom.max_steps + 1)[:, None, None] / HZ
+    hz, phase = rng.uniform(low_hz, high_hz, 6), rng.random(6)
+    seconds = np.arange(Slalom.max_steps + 1)[:, None] / HZ
     return np.sin(2 * np.pi * (hz * seconds + phase)).sum(-1) / np.sqrt(3)
 
 
@@ -60,7 +61,7 @@ class Slalom:
         self.velocity = np.zeros_like(self.position)
         self._start_x = self.position[:, 0].copy()
         self._lanes = 0.12 * lanes
-        self._winds = GUST * np.array([wander(seed, 1, 1, 0.1, 1.0)[:, 0] for seed in seeds])
+        self._winds = GUST * np.array([wander(seed, 1, 0.05, 0.5) for seed in seeds])
         self._episodes = np.arange(len(seeds))
         self._ticks = np.zeros(len(seeds), int)
         self.outcome = np.full(len(seeds), Outcome.RUNNING, np.int8)
@@ -146,8 +147,9 @@ class Slalom:
             y = (self._leaves[episode, 0] + 0.69 * index + blown) % (2 * BANK) - BANK
             yield Shape("object", [(float(x), float(y))], 0.014)
 
-    def demonstrations(self, seeds: Sequence[int]) -> list[dict[str, NDArray[Any]]]:
+    def demonstrations(self, numbers: Sequence[int]) -> list[dict[str, NDArray[Any]]]:
         """The scripted expert's successful episodes."""
+        seeds = [FIRST_EXPERT_SEED + number for number in numbers]
         observation, expert = self.reset(seeds), Expert(self, seeds)
         ticks = []
         while (self.outcome == Outcome.RUNNING).any():
@@ -162,39 +164,38 @@ class Slalom:
 
 
 class Expert:
-    """Follows a curve past a random side of each pillar, with an unsteady hand.
+    """Follows a curve past a random side of each pillar, a little early or late, and unsteadily."""
 
-    The unsteadiness is part of the recorded action, as a person's would be, so the demonstrations
-    show how a stray action is made good by the ones after it.
-    """
-
-    CRUISE = 1.4
+    CRUISE = 1.6
     BERTH = 0.45
     GAIN = 7.0
-    TREMOR = (0.03, 0.25)
+    TREMOR = 0.05
+    LOOK = 0.15
 
     def __init__(self, task: Slalom, seeds: Sequence[int]) -> None:
         self._task = task
-        sides = [np.random.default_rng([seed, 2]).choice([-1, 1], STAGES + 2) for seed in seeds]
-        self._sides = np.array(sides)
-        self._tremor = self.TREMOR * np.array([wander(seed, 3, 2, 0.3, 2.5) for seed in seeds])
+        draws = np.array([np.random.default_rng([seed, 2]).uniform(-1, 1, 6) for seed in seeds])
+        self._sides, self._early = np.sign(draws[:, 1:]), 0.08 * draws[:, 0]
+        self._tremor = self.TREMOR * np.array([wander(seed, 3, 0.3, 2.5) for seed in seeds])
 
     def act(self, tick: int) -> NDArray[np.float32]:
         task = self._task
         x, y = (task.position + LAG_S * task.velocity).T  # where the puck would coast to
-        here, ahead = self._route(x), self._route(x + 0.05)
-        left = (ahead - here) / 0.05 * self.CRUISE + self.GAIN * (here - y) - task.wind
-        action = np.stack([np.full_like(left, self.CRUISE), left], 1) + self._tremor[:, tick]
+        here, ahead = (self._route(x + self._early + look) for look in (0, self.LOOK))
+        slope = (ahead - here) / self.LOOK
+        forward = self.CRUISE / np.hypot(1, slope)
+        left = slope * forward + self.GAIN * (here - y) - task.wind + self._tremor[:, tick]
+        action = np.stack([forward, left], 1)
         return np.clip(action, -TOP_SPEED, TOP_SPEED).astype(np.float32)
 
     def _route(self, x: Floats) -> Floats:
-        """The y to be at: from a gate out to the pillar's side, and back in to the next gate."""
-        stage, along = np.divmod(np.maximum(x, 0) / STAGE, 1)
+        """The y to be at: briskly out to the pillar's side, then gently in to the next gate."""
+        stage, along = np.divmod(np.clip(x / STAGE, 0, STAGES), 1)
         stage = stage.astype(np.int64)
         side = np.take_along_axis(self._sides, stage[:, None], 1)[:, 0]
         beside = self._task.pillar(stage)[0] + side * self.BERTH
         gate = self._task.gate(stage + (along > 0.5))
-        return gate + (beside - gate) * np.sin(np.pi * along) ** 2
+        return gate + (beside - gate) * np.sin(np.pi * along) ** np.where(along < 0.5, 1, 2)
 
 
 def _box(x0: float, y0: float, x1: float, y1: float) -> list[tuple[float, float]]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segue.core.assets import Asset
-from segue.core.errors import ConfigError, needs_extra
+from segue.core.errors import needs_extra
 from segue.core.policy import Observation
 from segue.core.spec import ActionSpace, Rows
 from segue.core.task import Outcome, Scene, Shape
@@ -67,6 +67,7 @@ class PushT:
     hz = 10.0
     actions = ActionSpace(2, "position", low=0, high=SIZE, measured="pusher", names=("x", "y"))
     max_steps = 300
+    recorded = 206
 
     def reset(self, seeds: Sequence[int]) -> Observation:
         self._envs = [PushTEnv(obs_type="state") for _ in seeds]
@@ -98,16 +99,12 @@ class PushT:
         ]
         return Scene((0, 0, SIZE, SIZE), shapes)
 
-    recorded = 206
-    """There are only this many demonstrations, and a seed picks one."""
-
-    def demonstrations(self, seeds: Sequence[int]) -> list[dict[str, NDArray[Any]]]:
-        if max(seeds) >= self.recorded:
-            raise ConfigError(f"PushT has {self.recorded} demonstrations, not {max(seeds) + 1}.")
+    def demonstrations(self, numbers: Sequence[int]) -> list[dict[str, NDArray[Any]]]:
+        """The human episodes with these numbers, which are below `recorded`."""
         with np.load(HUMAN.path()) as file:
             streams = {**observe(file["state"]), "action": file["action"]}
             edges = [0, *file["episode_ends"]]
         return [
-            {key: stream[edges[seed] : edges[seed + 1]] for key, stream in streams.items()}
-            for seed in seeds
+            {key: stream[edges[number] : edges[number + 1]] for key, stream in streams.items()}
+            for number in numbers
         ]

@@ -1,0 +1,126 @@
+"""Demonstrations: a dataset with an `action` stream, whose other streams are the observation."""
+
+import zipfile
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from segue.core.checks import check_int, check_positive
+from segue.core.errors import ConfigError, FormatError
+from segue.core.spec import ActionSpace, Feature, Spec
+from segue.core.task import Task
+from segue.learn.dataset import Dataset
+from segue.learn.progress import progress_bar
+from segue.learn.shards import DatasetWriter, Episode
+
+ACTION = "action"
+ENDS = "episode_ends"
+EPISODES_PER_SHARD = 500
+
+
+@runtime_checkable
+class Demonstrated(Protocol):
+    """A task that can show how it is done. If its supply is limited, `recorded` is its size."""
+
+    def demonstrations(self, numbers: Sequence[int]) -> Sequence[Episode]:
+        """The same number always gives the same episode. Failed attempts are left out."""
+
+
+@dataclass(frozen=True)
+class _Meaning:
+    hz: float
+    actions: ActionSpace
+
+
+def demonstration_writer(
+    folder: str | Path, hz: float, actions: ActionSpace, **origin: Any
+) -> DatasetWriter:
+    """A writer for episodes whose row t is an observation and the `action` taken on seeing it."""
+    check_positive("hz", hz)
+    return DatasetWriter(folder, {"hz": float(hz), "actions": actions, **origin})
+
+
+def collect(task: Task, folder: str | Path, episodes: int | None = None) -> Dataset:
+    """Store a task's demonstrations, skipping the shards that an earlier run finished."""
+    if not isinstance(task, Demonstrated):
+        raise ConfigError(f"The task {task.name!r} has no demonstrations(numbers) method.")
+    count = getattr(task, "recorded", 4000) if episodes is None else episodes
+    check_int("episodes", count, 1, getattr(task, "recorded", np.inf))
+    writer = demonstration_writer(folder, task.hz, task.actions, task=task.name, episodes=count)
+    with progress_bar("Collecting", count) as advance:
+        for first in range(0, count, EPISODES_PER_SHARD):
+            numbers = range(first, min(first + EPISODES_PER_SHARD, count))
+            if not writer.has(shard := f"{first:09d}"):
+                writer.write(shard, task.demonstrations(numbers))
+            advance(len(numbers))
+    return Dataset(folder)
+
+
+def import_npz(path: Path, folder: str | Path, hz: float, **space: Any) -> Dataset:
+    """Store an NPZ file of episodes laid end to end. `space` is the `ActionSpace`, less `dim`."""
+    streams = _read_npz(path)
+    ends = streams.pop(ENDS)
+    ticks = {key: len(array) if array.ndim else 0 for key, array in streams.items()}
+    if streams[ACTION].ndim != 2 or set(ticks.values()) != {ticks[ACTION]}:
+        shapes = {key: array.shape for key, array in streams.items()}
+        raise ConfigError(
+            f"{path} needs {ACTION!r} as (ticks, dim), and one row per tick in every other "
+            f"array, but has {shapes}."
+        )
+    edges = np.append(0, ends).astype(np.int64) if ends.dtype.kind in "iuf" else np.zeros(2, int)
+    if (np.diff(edges) <= 0).any() or edges[-1] != ticks[ACTION] or (edges[1:] != ends).any():
+        raise ConfigError(
+            f"{ENDS!r} must be whole numbers that rise to the {ticks[ACTION]} ticks of {path}, "
+            f"not {np.array2string(ends, threshold=8)}."
+        )
+    episodes = [
+        {key: array[span] for key, array in streams.items()}
+        for span in map(slice, edges, edges[1:])
+    ]
+    actions = ActionSpace(streams[ACTION].shape[1], **space)
+    # Named by its content: importing a file twice adds nothing, and another file adds to the set.
+    shard = f"npz-{zlib.crc32(b''.join(array.tobytes() for array in streams.values())):08x}"
+    demonstration_writer(folder, hz, actions).write(shard, episodes)
+    return Dataset(folder)
+
+
+def _read_npz(path: Path) -> dict[str, NDArray[Any]]:
+    with path.open("rb") as stream:
+        try:
+            with np.lib.npyio.NpzFile(stream, allow_pickle=False) as file:
+                arrays = {key: np.asarray(array) for key, array in file.items()}
+        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise FormatError(f"{path} is not an NPZ file of plain arrays: {error}") from error
+    if len(arrays) < 3 or not {ACTION, ENDS} <= arrays.keys():
+        raise ConfigError(
+            f"{path} needs the arrays {ACTION!r} and {ENDS!r}, and at least one observation, "
+            f"but has {list(arrays)}."
+        )
+    return arrays
+
+
+def spec_of(data: Dataset, horizon: int, history: int) -> Spec:
+    """The contract of a policy trained on `data`. A uint8 `(h, w, 1 or 3)` stream is an image."""
+    try:
+        meaning = msgspec.convert(data.metadata, _Meaning)
+    except msgspec.ValidationError as error:
+        raise ConfigError(
+            f"{data.folder} does not hold demonstrations ({error}). Make them with segue collect."
+        ) from error
+    shapes = {name: shape for name, (shape, _) in data.streams.items()}
+    if shapes.pop(ACTION, None) != (meaning.actions.dim,) or not shapes:
+        raise ConfigError(
+            f"{data.folder} needs an {ACTION!r} stream of {meaning.actions.dim} numbers and an "
+            f"observation, but has {data.streams}."
+        )
+    observations = {
+        name: Feature(shape, image=data.streams[name][1] == np.uint8 and shape[2:] in ((1,), (3,)))
+        for name, shape in shapes.items()
+    }
+    return Spec(meaning.hz, horizon, meaning.actions, history, observations=observations)
