@@ -21,7 +21,7 @@ LOCKSTEP = 1024
 
 
 def episode_seeds(seed: int, episodes: int) -> range:
-    """Each `seed` has its own block of episodes. Demonstrations use the block below them all."""
+    """Each `seed` has its own block of episodes. Demonstrations use none of them."""
     check_int("seed", seed, least=0)
     check_int("episodes", episodes, most=SEED_BLOCK)
     return range((seed + 1) * SEED_BLOCK, (seed + 1) * SEED_BLOCK + episodes)

@@ -79,7 +79,9 @@ def main(
         f"as they usually do at {delay / task.hz * 1e3:.0f} ms."
     )
     results = msgspec.to_builtins(cells)
-    write_page(page, traces=virtual, results=results, wall_clock=wall, note=note)
+    write_page(
+        page, traces=virtual, results=results, wall_clock=wall, title="Segue demo", note=note
+    )
     write_results(out / "results.json", cells, policy="demo", seed=seed)
     Console().print(results_table(cells))
     print(f"Report: {page}")

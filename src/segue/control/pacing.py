@@ -22,6 +22,7 @@ def ticks(hz: float, count: int | None = None) -> Iterator[int]:
 
 def _paced(period_s: float, count: int | None) -> Iterator[int]:
     deadline = earliest = time.monotonic()
+    work_s = 0.0
     for tick in itertools.islice(itertools.count(), count):
         if (wait_s := max(deadline, earliest) - time.monotonic()) > 0:
             time.sleep(wait_s)
@@ -29,5 +30,8 @@ def _paced(period_s: float, count: int | None) -> Iterator[int]:
         if now - deadline > period_s:
             deadline = now
         deadline += period_s
-        earliest = now + SHORTEST_GAP * period_s
         yield tick
+        previous_s, work_s = work_s, time.monotonic() - now
+        # Work that waited, as for a first chunk, sent its command that much later than usual.
+        waited_s = max(0.0, work_s - previous_s) if work_s > period_s or not tick else 0.0
+        earliest = now + waited_s + SHORTEST_GAP * period_s
