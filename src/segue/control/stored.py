@@ -16,7 +16,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 MOST_IN_MEMORY = 2**23
-"""Bytes. Past this, the messages wait in a temporary file: an hour of camera frames is gigabytes."""
+"""Bytes. The rest wait in a temporary file: an hour of camera frames is gigabytes."""
 
 
 class Stored(Sequence[tuple[float, T]]):

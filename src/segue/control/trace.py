@@ -38,7 +38,7 @@ Timed = list[tuple[float, T]]
 
 @dataclass(frozen=True)
 class Trace:
-    """A whole run. The arrays have one row per recorded step; `chunk` and `row` are −1 in a hold."""
+    """A whole run. Its arrays have a row per recorded step; `chunk` and `row` are −1 in a hold."""
 
     header: Header
     time_s: NDArray[np.float64]
@@ -101,7 +101,7 @@ class _Columns:
 
 
 def read_trace(path: str | os.PathLike[str]) -> Trace:
-    """Read all that was written. A damaged file, or one from a newer release, is a `FormatError`."""
+    """Read all that was written. A damaged file, or one of a newer release, is a `FormatError`."""
     try:
         with Path(path).open("rb") as file:
             return _read(file, str(path))

@@ -18,7 +18,7 @@ from segue.report.moments import WHOLE_TICKS, moments, overview
 from segue.report.motion import acceleration_norm, curves, dimensions
 from segue.report.reel import reel
 from segue.report.results import headline, percent, sweeps_of
-from segue.report.runs import Run, Window, runs_of, window_of
+from segue.report.runs import Run, Window, runs_of, strategies_of, window_of
 
 NONE: Mapping[str, Trace] = MappingProxyType({})
 
@@ -71,8 +71,9 @@ def write_page(
         import jinja2
         from plotly.offline import get_plotlyjs
 
-    labels = [*traces, *wall_clock, *(str(row.get("strategy")) for row in results)]
-    looks = style.looks(labels)
+    strategies = {text: text for text in (str(row.get("strategy")) for row in results)}
+    strategies |= strategies_of(traces) | strategies_of(wall_clock)
+    looks = style.looks(strategies)
     runs, wall_runs = runs_of(traces, looks), runs_of(wall_clock, looks)
     delay = _fixed_delay(runs)
     sweeps = sweeps_of(results, delay)
@@ -105,7 +106,7 @@ def write_page(
         sweeps=sweeps,
         delay=delay,
         looks=looks,
-        explained={look.about: look for look in reversed(looks.values()) if look.about},
+        explained=dict.fromkeys(filter(None, map(style.built_in, strategies.values()))),
         colours=style.COLOURS,
         legend=pipeline.LEGEND,
         source=lambda name: (web / name).read_text("utf-8"),
@@ -129,7 +130,6 @@ def _group(name: str, everyone: Sequence[Run], asked: Window | None, with_motion
             {
                 **run.look._asdict(),
                 "period": run.period_s,
-                "horizon": run.trace.header.spec.horizon,
                 "dimensions": dimensions(run),
                 "reels": [reel(run, window) for window in shown] if _filmed(run) else None,
                 "boxes": [[_short(box) for box in pipeline.boxes(run, each)] for each in shown],

@@ -18,7 +18,7 @@ from segue.report.style import Look, looks
 GAP_TICKS = 1.5
 """Commands further apart than this have a pause between them."""
 
-ROUTINE = {"hold", "outcome", "reset", "stop"}
+ROUTINE = {"hold", "outcome", "reset", "stage", "stop"}
 """Events that are no fallback. A hold shows in the ticks themselves."""
 
 
@@ -111,7 +111,7 @@ class Run:
 
     @cached_property
     def timed_replies(self) -> Timed[Reply]:
-        """The replies that measure the delay: not a start's first chunk, nor one that never came."""
+        """The replies that measure the delay: not a start's first chunk, nor a lost one."""
         first = set(self.trace.step[self.starts].tolist())
         came = ("merged", "expired", "rejected")
         return [(t, r) for t, r in self.replies if r.fate in came and r.step not in first]
@@ -133,18 +133,21 @@ class Run:
 
     def pause_text(self, row: int) -> str:
         """Why nothing was sent after this step."""
-        gap, trace = self.trace.time_s[row : row + 2], self.trace
-        asked, answered = (np.searchsorted(s.time_s, gap) for s in (trace.requests, trace.answers))
-        blocked = (
-            asked[0] < asked[1]
-            and answered[0] < answered[1]
-            and trace.answers.time_s[answered[1] - 1] > trace.requests.time_s[asked[0]]
-        )
+        blocked = self.trace.step[row + 1] in self._awaited
         return "Waiting for the policy" if blocked else "No command"
+
+    @cached_property
+    def _awaited(self) -> set[int]:
+        """The steps that both asked and were answered, and so waited."""
+        return {reply.step for _, reply in self.replies if reply.delay == 0}
+
+
+def strategies_of(traces: Mapping[str, Trace]) -> dict[str, str]:
+    return {label: trace.header.strategy for label, trace in traces.items()}
 
 
 def runs_of(traces: Mapping[str, Trace], known: Mapping[str, Look] | None = None) -> list[Run]:
-    known = known or looks(traces)
+    known = known or looks(strategies_of(traces))
     return [Run(known[label], trace) for label, trace in traces.items()]
 
 

@@ -1,7 +1,7 @@
 """Names and colours, the same on the page and in video."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Mapping
 from itertools import cycle
 from typing import NamedTuple
 
@@ -18,23 +18,23 @@ COLOURS = {
     # The phases of a run.
     "run": "#e6eaf1",
     "hold": "#fbbf3c",
-    "wait": "#f9a06b",
+    "wait": "#8a5a2b",
     "success": "#12805c",
     "collision": "#d03245",
     "timeout": "#a8690a",
     "ended": "#5d6779",
     # The pipeline. Consecutive chunks take turns at the two colours.
     "server": "#33405c",
-    "chunk0": "#d5e4fd",
-    "chunk1": "#cdeee8",
+    "chunk0": "#cbdffd",
+    "chunk1": "#c2ebe3",
     "sent0": "#7fb0fa",
     "sent1": "#5ccbb8",
-    "trimmed": "#e9ebef",
+    "trimmed": "#f6e7e2",
     "frozen": "#6d3fd4",
     "soft": "#b9a2f2",
     "fallback": "#d03245",
 }
-DARK = {"server", "fallback", "success", "collision", "timeout", "ended"}
+DARK = {"wait", "server", "fallback", "success", "collision", "timeout", "ended"}
 """The fills that need white text."""
 
 
@@ -88,20 +88,27 @@ _BUILT_IN["async"] = _BUILT_IN["replace"]
 _SPARE = ("#1d5fe8", "#e8710a", "#0d9488", "#d6409f", "#8b5cf6", "#65a30d", "#92400e", "#0ea5e9")
 
 
-def looks(labels: Iterable[str]) -> dict[str, Look]:
-    """A look for each label. `rtc:every=4` reads "RTC", unless it stands beside another RTC."""
-    known = {label: _BUILT_IN.get(label.partition(":")[0].strip().lower()) for label in labels}
-    uses = Counter(filter(None, known.values()))
-    taken = {look.colour for look in uses}
+def built_in(strategy: str) -> Look | None:
+    return _BUILT_IN.get(strategy.partition(":")[0].strip().lower())
+
+
+def looks(strategies: Mapping[str, str]) -> dict[str, Look]:
+    """A look for each label, given its strategy.
+
+    The label `rtc:every=4` reads "RTC", unless it stands beside another RTC.
+    """
+    families = {label: built_in(strategy) for label, strategy in strategies.items()}
+    uses = Counter(filter(None, families.values()))
+    taken = {family.colour for family in uses}
     spare = cycle([colour for colour in _SPARE if colour not in taken])
     found: dict[str, Look] = {}
-    for label, look in known.items():
-        if look is None:
-            look = Look(label, next(spare))
-        elif uses[look] > 1:
-            repeated = any(other.colour == look.colour for other in found.values())
-            look = Look(label, next(spare) if repeated else look.colour, look.about)
-        found[label] = look
+    for label, family in families.items():
+        named = family and uses[family] == 1 and built_in(label) == family
+        first = family and all(look.colour != family.colour for look in found.values())
+        found[label] = Look(
+            family.name if family and named else label,
+            family.colour if family and first else next(spare),
+        )
     return found
 
 

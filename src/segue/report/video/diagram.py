@@ -15,7 +15,7 @@ from segue.report.video.canvas import MARGIN, WIDTH, Canvas, ink_on, text_width
 from segue.report.video.encode import FPS, encode
 
 GUTTER, AXIS, HEADING, STRIP, FOOT = 64, 26, 28, 142, 34
-PAGE_TICKS = 40
+PAGE_TICKS = 36
 """As many as fit with their labels."""
 FRAMES_PER_TICK = 3
 REST_S = 1.5
@@ -29,8 +29,8 @@ def write_pipeline(
 ) -> None:
     """Film the traces' requests, chunks and commands on one clock, in slow motion.
 
-    The file is a .gif or an .mp4. By default it covers two horizons, or one screenful if that is
-    more; a longer film turns the page as it goes.
+    The file is a .gif or an .mp4. By default it covers two horizons, rounded up to whole
+    screenfuls, and it turns the page as it goes.
     """
     runs = [run for run in runs_of(traces) if run.end_s]
     if runs and not any(run.trace.requests for run in runs):
@@ -69,8 +69,8 @@ def _frame(
         share = min(max((time_s - page.start_s) / page_s, 0), 1)
         return GUTTER + share * (WIDTH - MARGIN - GUTTER)
 
-    for mark in range(4):
-        time_s = page.start_s + mark * page_s / 4
+    for tick in range(0, PAGE_TICKS - 5, 10):
+        time_s = page.start_s + tick * page_s / PAGE_TICKS
         canvas.box(x(time_s), 8, x(time_s) + 1, AXIS - 4, COLOURS["rule"])
         canvas.text((x(time_s) + 5, 15), clock_text(time_s), 12, muted)
     slowed = 1 / (page_s / PAGE_TICKS / FRAMES_PER_TICK * FPS)

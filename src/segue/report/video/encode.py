@@ -54,13 +54,12 @@ def _ffmpeg(folder: Path, arguments: list[str], stdin: Iterable[bytes] = ()) -> 
     log = folder / "ffmpeg.log"
     with (
         log.open("wb") as errors,
-        subprocess.Popen(command, 0, stdin=subprocess.PIPE, stderr=errors, cwd=folder) as process,
+        subprocess.Popen(command, stdin=subprocess.PIPE, stderr=errors, cwd=folder) as process,
     ):
         assert process.stdin is not None
         try:
-            with suppress(BrokenPipeError):  # the exit status says why
+            with suppress(BrokenPipeError), process.stdin:  # the exit status says why
                 process.stdin.writelines(stdin)
-            process.stdin.close()
             status = process.wait(PATIENCE_S)
         finally:
             process.kill()

@@ -99,7 +99,7 @@ forEachView(".motion", (section, group) => {
         const n = (index) => (index ? index + 1 : "");
         const id = n(row * columns.length + column);
         const [xaxis, yaxis, y] = [`x${id}`, `y${id}`, curves.dims[dim][which]];
-        const across = [column / columns.length + (column ? 0.04 : 0), (column + 1) / columns.length];
+        const across = [column / columns.length + (column ? 0.045 : 0), (column + 1) / columns.length];
         layout[`xaxis${id}`] = axis({
           domain: across, anchor: yaxis, matches: id ? "x" : undefined, range: [...group.moments[group.moment]],
           showticklabels: bottom, title: bottom ? { text: "Time (s)", standoff: 4 } : undefined, automargin: false,

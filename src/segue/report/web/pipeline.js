@@ -1,7 +1,7 @@
 // The pipeline's boxes on a canvas that pans and zooms.
 
 const [GUTTER, AXIS, HEADING, STRIP] = [50, 20, 28, 142]; // pixels
-const CELL = 27; // a tick this wide has room for its label
+const CELL = 26; // a tick this wide has room for its label
 
 function drawAxis(pen, x, [from, to], width, height) {
   const rough = ((to - from) * 80) / width;
@@ -26,7 +26,7 @@ function drawBoxes(pen, boxes, x, y, width) {
       pen.fillStyle = COLOURS[fill];
       pen.fillRect(left, y + top, size, bottom - top);
     }
-    if (label && size > 9 && pen.measureText(label).width < size - 1) {
+    if (label && size >= CELL - 5 && pen.measureText(label).width < size + 2) {
       pen.fillStyle = fill === "trimmed" ? COLOURS.muted : inkOn(fill);
       pen.fillText(label, left + size / 2, y + (top + bottom) / 2 + 0.5);
     }
@@ -102,7 +102,7 @@ forEachView(".pipeline", (section, group) => {
 
   return () => {
     const [start, end] = group.moments[group.moment];
-    const span = Math.max((canvas.clientWidth - GUTTER) / CELL, 2 * group.runs[0].horizon) * period;
+    const span = Math.max((canvas.clientWidth - GUTTER) / CELL, 32) * period;
     zoom.value = Math.log(Math.min(span / (end - start), 1)) / Math.log(view().closest) || 0;
     pan.value = start > 0 ? 0.5 : 0; // a moment is centred on what it shows
     draw();

@@ -116,15 +116,16 @@ forEachView(".player", (player, group) => {
     play.textContent = on ? "Pause" : "Play";
   }
 
-  // Wide scenes go two abreast, and square ones up to four.
+  // As many abreast as stay legible, in rows of even length.
   function layOut() {
     const aspects = runs.map(({ reels }) => {
       const { view, element } = reels[group.moment].images[0];
       return (view ? (view[2] - view[0]) / (view[3] - view[1]) : element.width / element.height) || 4 / 3;
     });
     aspects.forEach((aspect, i) => (stages[i].querySelector(".scene").style.aspectRatio = aspect));
-    const rows = Math.ceil(runs.length / (Math.max(...aspects) > 2 ? 2 : 4));
-    player.style.setProperty("--columns", Math.ceil(runs.length / rows));
+    const cards = all(".card", player).length;
+    const fit = Math.floor(player.clientWidth / (Math.max(...aspects) > 2 ? 370 : 270)) || 1;
+    player.style.setProperty("--columns", Math.ceil(cards / Math.ceil(cards / fit)));
     draw();
   }
 
@@ -136,7 +137,7 @@ forEachView(".player", (player, group) => {
   };
   setPlaying(!matchMedia("(prefers-reduced-motion: reduce)").matches);
   new IntersectionObserver((seen) => (visible = seen.at(-1).isIntersecting)).observe(player);
-  addEventListener("resize", draw);
+  addEventListener("resize", layOut);
   requestAnimationFrame((stamp) => advance((last = stamp)));
 
   return () => {
