@@ -21,6 +21,9 @@ with needs_extra("g1-deploy"):
 LOOPBACK = socket.if_indextoname(1)
 
 _PLAIN_CDR = Policy.DataRepresentation(use_cdrv0_representation=True)
+# Cyclone 11's uint8 is a newer IDL type than the octet, and announcing it crashes every peer on
+# Cyclone 0.10, which Unitree's SDK uses. In 0.10 itself, uint8 is the octet.
+_OCTET = getattr(types, "byte", types.uint8)
 _private_ids = itertools.count(1000)
 
 
@@ -64,8 +67,7 @@ def idl_type(dtype: np.dtype) -> Any:
     if dtype.subdtype:
         return types.array[idl_type(dtype.base), dtype.shape[0]]
     if dtype.names is None or dtype.metadata is None:
-        # Never IDL's uint8: announcing one crashes peers on Cyclone 0.10, as Unitree's SDK is.
-        return types.byte if dtype == np.uint8 else getattr(types, dtype.name)
+        return _OCTET if dtype == np.uint8 else getattr(types, dtype.name)
     name = dtype.metadata["typename"]
     fields = {field: idl_type(dtype[field]) for field in dtype.names}
     struct = idl.make_idl_struct(name.rpartition(".")[2], name, fields)
@@ -117,11 +119,6 @@ class Writer:
     def write(self, payload: bytes) -> None:
         self._sample.payload = payload
         self._writer.write(self._sample)
-
-    @property
-    def heard(self) -> bool:
-        """Whether any other participant has subscribed."""
-        return self._writer.get_publication_matched_status().current_count > 0
 
 
 class Bus:

@@ -121,14 +121,15 @@ class Inbox:
     def _work(self) -> None:
         while not self._closing.wait(PAUSE_S):
             try:
-                self._accept(self._socket.recv(LARGEST_PACKET + 1))
+                self.accept(self._socket.recv(LARGEST_PACKET + 1))
             except TimeoutError:
                 continue
             except SegueError as error:
                 self.complaint = str(error)
                 self.dropped += 1
 
-    def _accept(self, packet: bytes) -> None:
+    def accept(self, packet: bytes) -> None:
+        """Latch one packet, or raise why not."""
         until_s = self._now() + self._expire_s
         if packet.strip().lower() == b"stop":
             self._stop()

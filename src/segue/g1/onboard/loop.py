@@ -75,7 +75,7 @@ class Loop:
         self.requests: deque[Request] = deque(maxlen=16)
         """The operator's, from any thread."""
         self._stop_asked = False
-        self._command, self._owed, self._callback_s = STAND, 0, 0.0
+        self._command, self._owed, self.callback_s = STAND, 0, 0.0
         self._began_s = self._sent_s = np.inf
         self.inbox = Inbox(udp, self._vet, self.stop, now)
 
@@ -103,7 +103,7 @@ class Loop:
         if supervisor.stage is Stage.RUNNING and not supervisor.ticks:
             self._start_policy()
         # This tick's own work is yet to be done, so the last tick's stands in for it.
-        delay_s = age_s + self._callback_s + self._link_delay_s
+        delay_s = age_s + self.callback_s + self._link_delay_s
         reach_s = self._controller.max_delay_s
         target = self._pilot.target(state, min(delay_s, reach_s))
         if hung := self._hung(self._now()):
@@ -117,8 +117,8 @@ class Loop:
         running = supervisor.stage is Stage.RUNNING
         if running:
             self._controller.finish()
-        self._callback_s = sent_s - taken_s
-        timing = Timing(self._callback_s, sent_s - due_s, self._now() - sent_s, delay_s)
+        self.callback_s = sent_s - taken_s
+        timing = Timing(self.callback_s, sent_s - due_s, self._now() - sent_s, delay_s)
         overran = timing.tick > self._limits.tick_s
         overran |= running and delay_s > max(reach_s, self._limits.tick_s)
         supervisor.timed(overran)

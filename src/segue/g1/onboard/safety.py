@@ -167,7 +167,7 @@ class Supervisor:
         elif request == "run" and self.settled:
             self._enter(Stage.RUNNING)
         elif request:
-            self.refusal = "The order is ready, then run once the robot stands still, then stop."
+            self.refusal = f"Cannot go to {request} now. The order is ready, settled, run, stop."
 
     def timed(self, overran: bool) -> None:
         """End a tick."""
