@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from segue.core.errors import ConfigError, needs_extra
+from segue.core.files import check_writable
 from segue.core.spec import Spec
 from segue.learn.dataset import Dataset
 from segue.learn.demonstrations import ACTION, spec_of
@@ -53,6 +54,7 @@ def clone(
     data: Dataset, checkpoint: str | Path, settings: Cloning, training: Training
 ) -> tuple[GenerativePolicy, float | None]:
     """Train, or resume, a policy. Give it with its loss on the held-out episodes, if any."""
+    check_writable(checkpoint)
     spec, device = spec_of(data, settings.horizon, settings.history), find_device(training.device)
     seen, held = data.split(settings.held_out) if settings.held_out else (data, None)
     recipe = Recipe(data.fingerprint, settings, spec, Normalization())

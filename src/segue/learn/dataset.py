@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from segue.core.errors import ConfigError, FormatError
-from segue.learn.shards import SUFFIX, Shard, difference, read_metadata
+from segue.learn.shards import SHARDS, Shard, difference, read_metadata
 
 Indices = NDArray[np.int64]
 
@@ -31,7 +31,7 @@ class Dataset:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
         self.metadata = read_metadata(folder)
-        shards = map(Shard, sorted(self.folder.glob(f"[!.]*{SUFFIX}")))
+        shards = map(Shard, sorted(self.folder.glob(SHARDS)))
         self._shards = [shard for shard in shards if shard.lengths.size]
         if not self._shards:
             raise ConfigError(f"The dataset {folder} has no episodes yet.")

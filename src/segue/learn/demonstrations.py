@@ -17,7 +17,7 @@ from segue.core.spec import ActionSpace, Feature, Spec
 from segue.core.task import Task
 from segue.learn.dataset import Dataset
 from segue.learn.progress import progress_bar
-from segue.learn.shards import DatasetWriter, Episode
+from segue.learn.shards import DatasetWriter, Episode, difference, layout_of
 
 ACTION = "action"
 ENDS = "episode_ends"
@@ -73,20 +73,23 @@ def import_npz(path: Path, folder: str | Path, hz: float, **space: Any) -> Datas
             f"{path} needs {ACTION!r} as (ticks, dim), and one row per tick in every other "
             f"array, but has {shapes}."
         )
-    edges = np.append(0, ends).astype(np.int64) if ends.dtype.kind in "iuf" else np.zeros(2, int)
-    if (np.diff(edges) <= 0).any() or edges[-1] != ticks[ACTION] or (edges[1:] != ends).any():
+    edges = np.append(0, ends) if ends.dtype.kind in "iuf" else np.zeros(2)
+    if (np.diff(edges) <= 0).any() or edges[-1] != ticks[ACTION] or (edges % 1).any():
         raise ConfigError(
             f"{ENDS!r} must be whole numbers that rise to the {ticks[ACTION]} ticks of {path}, "
             f"not {np.array2string(ends, threshold=8)}."
         )
-    episodes = [
-        {key: array[span] for key, array in streams.items()}
-        for span in map(slice, edges, edges[1:])
-    ]
+    spans = map(slice, edges.astype(int), edges[1:].astype(int))
+    episodes = [{key: array[span] for key, array in streams.items()} for span in spans]
     actions = ActionSpace(streams[ACTION].shape[1], **space)
+    if actions.measured not in (None, *streams.keys() - {ACTION}):
+        raise ConfigError(f"measured is {actions.measured!r}, but {path} has only {list(streams)}.")
+    writer = demonstration_writer(folder, hz, actions)
+    if writer.started and (change := difference(Dataset(folder).streams, layout_of(streams))):
+        raise ConfigError(f"{path} does not fit {folder}, which has {change}.")
     # Named by its content: importing a file twice adds nothing, and another file adds to the set.
-    shard = f"npz-{zlib.crc32(b''.join(array.tobytes() for array in streams.values())):08x}"
-    demonstration_writer(folder, hz, actions).write(shard, episodes)
+    content = b"".join(streams[key].tobytes() for key in sorted(streams))
+    writer.write(f"npz-{zlib.crc32(content):08x}", episodes)
     return Dataset(folder)
 
 
@@ -102,7 +105,8 @@ def _read_npz(path: Path) -> dict[str, NDArray[Any]]:
             f"{path} needs the arrays {ACTION!r} and {ENDS!r}, and at least one observation, "
             f"but has {list(arrays)}."
         )
-    return arrays
+    floats = [key for key, array in arrays.items() if array.dtype.kind == "f" and key != ENDS]
+    return arrays | {key: arrays[key].astype(np.float32) for key in floats}
 
 
 def spec_of(data: Dataset, horizon: int, history: int) -> Spec:

@@ -24,6 +24,7 @@ with needs_extra("bundle"):
 VERSION = 1
 HEADER = "dataset.json"
 SUFFIX = ".safetensors"
+SHARDS = f"[!.]*{SUFFIX}"
 LENGTHS = "__lengths__"
 DTYPES = {"BOOL": np.dtype(bool)} | {
     f"{code[0].upper()}{8 * int(code[1])}": np.dtype(code)
@@ -65,6 +66,11 @@ class DatasetWriter:
             with staged_file(self.folder / HEADER) as scratch:
                 header = msgspec.json.encode(_Header(VERSION, wanted))
                 scratch.write_bytes(msgspec.json.format(header))
+
+    @property
+    def started(self) -> bool:
+        """Whether any shard is complete."""
+        return any(self.folder.glob(SHARDS))
 
     def has(self, shard: str) -> bool:
         """Whether `shard` is complete, so that a resumed collection can skip it."""
@@ -123,7 +129,7 @@ class Shard:
 
     @property
     def layout(self) -> Layout:
-        return _layout(self.streams)
+        return layout_of(self.streams)
 
 
 def _map(path: Path) -> tuple[dict[str, NDArray[Any]], int]:
@@ -150,13 +156,13 @@ def _checksum(arrays: Mapping[str, NDArray[Any]]) -> int:
     return crc
 
 
-def _layout(streams: Mapping[str, NDArray[Any]]) -> Layout:
+def layout_of(streams: Mapping[str, NDArray[Any]]) -> Layout:
     return {name: (array.shape[1:], array.dtype) for name, array in sorted(streams.items())}
 
 
 def _join(episodes: Sequence[Episode]) -> dict[str, NDArray[Any]]:
     each = [{name: np.asarray(stream) for name, stream in one.items()} for one in episodes]
-    lengths = [_length(index, streams, _layout(each[0])) for index, streams in enumerate(each)]
+    lengths = [_length(index, streams, layout_of(each[0])) for index, streams in enumerate(each)]
     joined = {
         name: np.ascontiguousarray(np.concatenate([streams[name] for streams in each]))
         for name in (each[0] if each else ())
@@ -170,7 +176,7 @@ def _length(index: int, streams: Mapping[str, NDArray[Any]], layout: Layout) -> 
         raise ConfigError(
             f"Each stream of an episode needs one row per tick, but episode {index} has {ticks}."
         )
-    if change := difference(_layout(streams), layout):
+    if change := difference(layout_of(streams), layout):
         raise ConfigError(f"Episode {index} differs from the first: it has {change}.")
     for name, array in streams.items():
         if name.startswith("__") or array.dtype not in DTYPES.values() or not array.size:
