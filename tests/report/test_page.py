@@ -118,7 +118,7 @@ def test_odd_traces_show_only_the_sections_that_they_can_fill(show, tmp_path):
     )
     expect(page.locator(".figures").last).to_contain_text("cut short")
     page.locator(".moment").first.select_option(index=1)
-    page.locator(".dimension").select_option("action 3")
+    expect(page.locator(".dimension")).to_have_value("action 3")
     peak = page.locator(".curves").evaluate("plot => Math.min(...plot.data[4].y)")
     assert peak == pytest.approx(-2 * 20**2, rel=0.02)
     page.locator(".scrub").fill("1.5")

@@ -57,7 +57,9 @@ def test_a_blocking_wait_takes_its_real_time(tmp_path):
 
 @settings(max_examples=30)
 @given(
-    st.sampled_from([segue.Sync(block=False), segue.Blend(), segue.RTC(), segue.Ensemble()]),
+    st.sampled_from(
+        [segue.Sync(block=False), segue.Blend(), segue.RTC(1, reach=None), segue.Ensemble()]
+    ),
     st.lists(st.integers(0, 14), min_size=61, max_size=61),
     st.floats(0, 2.9),
 )
@@ -66,8 +68,7 @@ def test_any_window_shows_just_what_the_whole_run_does(strategy, delays, start_s
         trace = record(Path(folder, "a.mcap"), strategy, 60, delays, outcome=None)
 
     def sent(found):
-        inside = [box for box in found if start_s < box.start_s < start_s + 0.5]
-        return [box for box in inside if box.fill != "soft"]
+        return [box for box in found if start_s < box.start_s < start_s + 0.5]
 
     whole = drawn(trace)
     assert sent(boxes(run_of(trace), Window(start_s, start_s + 0.5))) == sent(whole)

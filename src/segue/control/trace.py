@@ -69,20 +69,32 @@ class _Columns:
         self.texts: dict[str, Timed[str]] = defaultdict(list)
 
     def add(self, time_s: float, tick: Tick) -> None:
+        rows = len(self.time_s)
         for key, value in tick.observation.items():
             if isinstance(value, str):
                 if not self.texts[key] or self.texts[key][-1][1] != value:
                     self.texts[key].append((time_s, value))
-            else:
-                self._add_numbers(key, value)
+                continue
+            flat, known = value if isinstance(value, list) else [value], self.numbers.get(key)
+            if known and len(flat) == known[0] and len(known[1]) == rows * known[0]:
+                try:
+                    known[1].fromlist(flat)  # the usual case, several times quicker than NumPy
+                    continue
+                except TypeError:
+                    pass
+            self._add_numbers(key, value)
         self.time_s.append(time_s)
-        self.indices.extend((tick.step, tick.tick, tick.chunk, tick.row))
-        self.actions.extend(tick.action)
+        self.indices.fromlist([tick.step, tick.tick, tick.chunk, tick.row])
+        self.actions.fromlist(tick.action)
 
     def _add_numbers(self, key: str, value: Any) -> None:
+        """Numbers that are new, nested, missing or of another size."""
         try:
             numbers = np.array(value, float)
-        except ValueError:  # a list of text, which is there for other readers of the file
+        except (
+            ValueError,
+            TypeError,
+        ):  # a list of text, which is there for other readers of the file
             return
         size, _ = self.numbers.setdefault(key, (numbers.size, array("d")))
         if numbers.size == size:
@@ -105,7 +117,7 @@ def read_trace(path: str | os.PathLike[str]) -> Trace:
     try:
         with Path(path).open("rb") as file:
             return _read(file, str(path))
-    except (McapError, FormatError, ValueError, KeyError, RecursionError) as error:
+    except (McapError, FormatError, ValueError, KeyError, OverflowError, RecursionError) as error:
         raise FormatError(f"{path} is not a readable Segue trace: {error}") from error
 
 

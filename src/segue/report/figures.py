@@ -16,7 +16,7 @@ MOST_TEXTS = 3
 def figures(run: Run, acceleration: Floats) -> dict[str, str]:
     """By name. A figure that the trace cannot give is empty."""
     trace, header, steps = run.trace, run.trace.header, len(run.time_s)
-    fates = Counter(reply.fate for _, reply in run.replies)
+    fates: Counter[str] = Counter(reply.fate for _, reply in run.replies)
     outcomes = Counter(run.outcomes.values())
     latency_ms = [reply.latency_ms for _, reply in run.timed_replies]
     delays = [reply.delay for _, reply in run.timed_replies]

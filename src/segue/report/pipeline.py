@@ -1,5 +1,6 @@
 """The pipeline diagram as plain boxes, which the page and the GIF both draw."""
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from fractions import Fraction
@@ -29,6 +30,7 @@ LEGEND = {
     "hold": "Hold",
     "wait": "Nothing sent",
     "fallback": "Fallback",
+    "ended": "Event",
 }
 
 
@@ -56,7 +58,10 @@ def boxes(run: Run, window: Window) -> list[Box]:
     since = bisect_left(run.replies, requests[0][0], key=itemgetter(0)) if requests else 0
     replies = {r.id: (t, r) for t, r in run.replies[since : since + len(requests) + 2]}
     found: list[Box] = []
-    for time_s, asked in requests:
+    for index, (time_s, asked) in enumerate(requests):
+        if index + 2 < len(requests):  # a mask is drawn only until its lane is needed again
+            room = math.ceil((requests[index + 2][1].step - asked.step) / asked.stretch)
+            del asked.weights[room:]
         found += _request(run, time_s, asked, *replies.get(asked.id, (run.end_s, None)))
     for row in run.steps(window):
         _, reply = replies.get(int(run.trace.chunk[row]), (0, None))

@@ -46,7 +46,8 @@ def record(path: Path, steps: int, horizon: int, dim: int) -> None:
 
 def report(trace: Path) -> tuple[float, float]:
     """The seconds and peak megabytes of the whole command, start-up included."""
-    command = [sys.executable, "-m", "segue", "report", trace, "--out", trace.with_suffix(".html")]
+    page = trace.with_suffix(".html")
+    command = [sys.executable, "-m", "segue", "report", str(trace), "--out", str(page)]
     start, peak = time.perf_counter(), 0
     with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:

@@ -138,6 +138,12 @@ def write_animation(
     encode(path, _film(runs, window_of(runs, start_s, seconds), speed))
 
 
+def _seam_sign() -> Image.Image:
+    canvas = Canvas(10, 10, oversample=3)
+    canvas.disc((5, 5), 4, COLOURS["paper"], COLOURS["ink"])
+    return canvas.finished()
+
+
 def _film(runs: Sequence[Run], window: Window, speed: float) -> Iterator[Image.Image]:
     stages = [_Stage(run, window) for run in runs]
     aspect = max(stage.aspect for stage in stages)
@@ -147,7 +153,10 @@ def _film(runs: Sequence[Run], window: Window, speed: float) -> Iterator[Image.I
     height = 2 * max(round(min(width / aspect, TALLEST) / 2), 1)
     pitch = HEADING + height + STRIP
     clocks = " and ".join(sorted({run.trace.header.clock for run in runs}))
-    pace = "real time" if speed == 1 else f"{speed:g}x speed"
+    about = f"{clocks} clock, " + ("real time" if speed == 1 else f"{speed:g}x speed")
+    if latencies_ms := [reply.latency_ms for run in runs for _, reply in run.timed_replies]:
+        about = f"median latency {np.median(latencies_ms):.0f} ms, {about}"
+    ring = _seam_sign()
     for count in range(math.ceil((window.end_s - window.start_s) / speed * FPS - 1e-6) + 1):
         time_s = min(window.start_s + count * speed / FPS, window.end_s)
         canvas = Canvas(WIDTH, rows * pitch + FOOT)
@@ -159,9 +168,11 @@ def _film(runs: Sequence[Run], window: Window, speed: float) -> Iterator[Image.I
             canvas.image.paste(stage.picture(width, height), (x, y))
             canvas.image.paste(stage.strip(width, time_s), (x, y + height + 4))
         foot = rows * pitch + FOOT / 2 - 2
-        canvas.legend((MARGIN, foot), {"hold": "Hold: no plan to follow", "wait": "Nothing sent"})
-        clock = f"{clocks} clock, {pace}"
-        canvas.text((WIDTH - MARGIN - 70, foot), clock, 12, COLOURS["muted"], "rm")
+        after = canvas.legend((MARGIN, foot), {"hold": "Hold", "wait": "Nothing sent"})
+        if any(run.trace.scenes for run in runs):
+            canvas.image.paste(ring, (round(after), round(foot - 5)))
+            canvas.text((after + 15, foot), "Seam between chunks", 12, COLOURS["muted"])
+        canvas.text((WIDTH - MARGIN - 70, foot), about, 12, COLOURS["muted"], "rm")
         canvas.text((WIDTH - MARGIN, foot), clock_text(time_s), 16, COLOURS["ink"], "rm")
         yield canvas.image
     yield from [canvas.image] * round(REST_S * FPS)

@@ -78,12 +78,14 @@ class Canvas:
         self.text((x - width / 2, y), text, 13, ink_on(phase), "mm")
         return width
 
-    def legend(self, at: Point, meanings: Mapping[str, str]) -> None:
+    def legend(self, at: Point, meanings: Mapping[str, str]) -> float:
+        """Gives the x at which more could follow."""
         x, y = at
         for fill, meaning in meanings.items():
             self.box(x, y - 5, x + 10, y + 5, COLOURS[fill])
             self.text((x + 15, y), meaning, 12, COLOURS["muted"])
             x += text_width(meaning, 12) + 30
+        return x
 
 
 @lru_cache(maxsize=4096)

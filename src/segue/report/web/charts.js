@@ -76,13 +76,17 @@ forEachView(".motion", (section, group) => {
   const [element, picker, quantity] = [".curves", ".dimension", ".quantity"].map((s) => section.querySelector(s));
   const widest = group.runs.reduce((a, b) => (b.dimensions.length > a.dimensions.length ? b : a));
   for (const { name } of widest.dimensions) picker.add(new Option(name));
-  // Start on the dimension whose seams are roughest.
-  const roughness = (dim) => group.runs.map(({ curves: [{ dims, seams, holds }] }) =>
-    holds.length ? 0 : seams.reduce((sum, i) => sum + Math.abs(dims[dim]?.[2][i] ?? 0), 0)).reduce((a, b) => a + b);
-  const rough = widest.dimensions.map((_, dim) => roughness(dim));
-  picker.selectedIndex = rough.indexOf(Math.max(...rough));
+  let picked = false;
+
+  // Until the reader picks one, show the dimension with the highest peaks of acceleration.
+  function roughest() {
+    const peak = (dim) => (sum, run) => sum + Math.max(0, ...(run.curves[group.moment].dims[dim]?.[2] ?? []).map(Math.abs));
+    const peaks = widest.dimensions.map((_, dim) => group.runs.reduce(peak(dim), 0));
+    return peaks.indexOf(Math.max(...peaks));
+  }
 
   function draw() {
+    if (!picked) picker.selectedIndex = roughest();
     const dim = picker.selectedIndex;
     const { kind } = widest.dimensions[dim];
     const runs = group.runs.filter((run) => dim < run.dimensions.length);
@@ -121,7 +125,11 @@ forEachView(".motion", (section, group) => {
     plot(element, data, layout);
   }
 
-  picker.onchange = quantity.onchange = narrow.onchange = draw;
+  picker.onchange = () => {
+    picked = true;
+    draw();
+  };
+  quantity.onchange = narrow.onchange = draw;
   return draw;
 });
 

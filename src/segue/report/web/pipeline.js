@@ -1,6 +1,6 @@
 // The pipeline's boxes on a canvas that pans and zooms.
 
-const [GUTTER, AXIS, HEADING, STRIP] = [50, 20, 28, 142]; // pixels
+const [GUTTER, AXIS, HEADING, STRIP] = [50, 20, 28, 148]; // pixels
 const CELL = 26; // a tick this wide has room for its label
 
 function drawAxis(pen, x, [from, to], width, height) {
