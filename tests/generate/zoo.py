@@ -2,9 +2,12 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional as F
+
+from segue import ActionSpace, Prefix, Request, Spec
 
 HORIZON, DIM, STATE = 8, 3, 5
 
@@ -123,3 +126,23 @@ class Recurrent(nn.Module):
         start = self.state(observation["state"])[None]
         rows = torch.cat([x, tau.view(-1, 1, 1).expand(-1, HORIZON, 1)], -1)
         return self.write(self.lstm(rows, (start, start))[0])
+
+
+def spec(kind="delta", **options):
+    return Spec(20, HORIZON, ActionSpace(DIM, kind), **options)
+
+
+def request(seed=0, rows=5, mode="exact", beta=5.0):
+    """A request whose observation and plan both follow from `seed`."""
+    rng = np.random.default_rng(seed)
+    observation = {"state": rng.standard_normal(STATE)}
+    plan, weights = rng.standard_normal((rows, DIM)), np.linspace(1, 0.2, rows)
+    prefix = None if mode == "unguided" else Prefix(plan, weights, 1, beta, mode == "exact")
+    return Request(observation, seed=seed, prefix=prefix)
+
+
+def mixed_requests(count):
+    modes = ("exact", "exact", "unguided", "identity")
+    return [
+        request(seed, 1 + seed % HORIZON, modes[seed % 4], 2 + seed % 3) for seed in range(count)
+    ]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segue.core.checks import check_int
-from segue.core.errors import FormatError, needs_extra
+from segue.core.errors import FormatError, PolicyError, needs_extra
 
 UNWANTED = ["GemmTransposeFusion", "TransposeOptimizer", "CommonSubexpressionElimination"]
 """The first two move weights to where they cannot be packed. The compiler has done the third."""
@@ -47,11 +47,16 @@ class Graph:
             raise FormatError(f"ONNX Runtime cannot load {name}: {error}") from error
         self.inputs = {each.name: _signature(each) for each in self._session.get_inputs()}
         """The shape and type of each input."""
+        self._name = name
         self._outputs = [each.name for each in self._session.get_outputs()]
 
     def __call__(self, inputs: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         """Run the graph. Inputs that it does not read are ignored."""
-        results = self._session.run(self._outputs, {name: inputs[name] for name in self.inputs})
+        feed = {name: inputs[name] for name in self.inputs}
+        try:
+            results = self._session.run(self._outputs, feed)
+        except Exception as error:
+            raise PolicyError(f"ONNX Runtime could not run {self._name}: {error}") from error
         return dict(zip(self._outputs, results, strict=True))
 
 

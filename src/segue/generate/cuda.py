@@ -53,7 +53,9 @@ class Replay:
                     result = function(inputs)
             self._result = torch.empty(result.shape, dtype=result.dtype, pin_memory=True)
             self._graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self._graph, None, self._stream, "thread_local"):
+            with torch.cuda.graph(
+                self._graph, stream=self._stream, capture_error_mode="thread_local"
+            ):
                 self._arrived.copy_(self._pinned, non_blocking=True)
                 with self._constants:
                     result = function(inputs)

@@ -6,6 +6,12 @@ from typing import Any
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+SHAPE_ONLY = {
+    *("empty_like", "full_like", "ones_like", "zeros_like"),
+    *("new_empty", "new_empty_strided", "new_full", "new_ones", "new_zeros"),
+}
+"""Operators that do not read the values of their first argument."""
+
 
 class DispatchMode(TorchDispatchMode):
     @classmethod

@@ -7,7 +7,7 @@ from weakref import WeakSet
 import torch
 from torch import Tensor
 
-from segue.generate.dispatch import DispatchMode, tensors_in, written_by
+from segue.generate.dispatch import SHAPE_ONLY, DispatchMode, tensors_in, written_by
 
 
 class Hoisting(DispatchMode):
@@ -25,6 +25,16 @@ class Hoisting(DispatchMode):
         self.origins: dict[Any, object] = {}
         self.overwritten: set[object] = set()
 
+    def __enter__(self) -> "Hoisting":
+        # Otherwise `torch.tensor(..., device="cuda")` copies to the device unseen.
+        self._lifted = torch._C._only_lift_cpu_tensors()
+        torch._C._set_only_lift_cpu_tensors(True)
+        return super().__enter__()
+
+    def __exit__(self, *error: Any) -> None:
+        torch._C._set_only_lift_cpu_tensors(self._lifted)
+        super().__exit__(*error)
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if func.is_view or torch.Tag.inplace_view in func.tags:
@@ -33,15 +43,17 @@ class Hoisting(DispatchMode):
             self.varying.add(storage := tensor.untyped_storage())
             if storage in self.origins:
                 self.overwritten.add(self.origins[storage])
-        read = [tensor.untyped_storage() for tensor in tensors_in([*args, *kwargs.values()])]
-        fixed = not any(storage in self.varying for storage in read)
-        key = (func, _key(args), _key([*kwargs.items()])) if fixed else None
+        read = [*args, *kwargs.items()]
+        if func.overloadpacket.__name__ in SHAPE_ONLY:
+            read[0] = args[0].shape, args[0].stride(), args[0].dtype, args[0].device
+        fixed = not any(tensor.untyped_storage() in self.varying for tensor in tensors_in(read))
+        key = (func, _key(read)) if fixed else None
         if not fixed or key in self.overwritten or torch.Tag.nondeterministic_seeded in func.tags:
             result = func(*args, **kwargs)
             self.varying.update(tensor.untyped_storage() for tensor in tensors_in([result]))
             return result
         if key not in self.known:
-            self.known[key] = func(*args, **kwargs), (args, kwargs)
+            self.known[key] = func(*args, **kwargs), read
             for tensor in tensors_in([self.known[key][0]]):
                 self.origins.setdefault(tensor.untyped_storage(), key)
         return _aliases(self.known[key][0])

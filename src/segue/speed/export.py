@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -20,16 +20,16 @@ from segue.models import ModelConfig
 from segue.speed.measure import Measurement, race, speedup, summary
 
 STATE, DIM, BATCH = 64, 6, 16
-CASES = {
+CASES: dict[str, tuple[Callable[..., GenerativePolicy], ModelConfig, int]] = {
     "the paper's Mixer": (FlowPolicy, ModelConfig(), 8),
     "MLP 3×256": (FlowPolicy, ModelConfig("mlp", 256, 3), 16),
     "transformer 4×128": (FlowPolicy, ModelConfig("transformer", 128, 4), 16),
-    "U-Net 32–128, DDIM": (DiffusionPolicy, ModelConfig("unet", 32, 3), 16),
+    "U-Net 32–128, DDIM": (partial(DiffusionPolicy, clip=1), ModelConfig("unet", 32, 3), 16),
 }
 
 
 def random_policy(
-    sampler: type[GenerativePolicy], config: ModelConfig, horizon: int
+    sampler: Callable[..., GenerativePolicy], config: ModelConfig, horizon: int
 ) -> GenerativePolicy:
     """A policy as it is deployed: frozen, in eval mode, and with no weights left at zero."""
     torch.manual_seed(0)
@@ -84,8 +84,10 @@ def compare(name: str, policy: GenerativePolicy, peak: float) -> Iterator[Measur
     for ours, baseline in (("exact", "exact"), ("exact", "unguided"), ("unguided", "unguided")):
         label = f"{name}: exported {ours} against eager {baseline}"
         yield speedup(label, seconds[f"eager {baseline}"], seconds[ours])
-    difference = np.abs(fast.predict(guided) - policy.predict(guided)).max()
-    yield Measurement(f"{name}: largest difference", float(difference), "")
+    eager = policy.predict(guided)
+    difference = float(np.abs(fast.predict(guided) - eager).max())
+    note = f"in actions of up to {np.abs(eager).max():.3g}"
+    yield Measurement(f"{name}: largest difference", difference, "", note=note)
     batched = race({"batch": partial(fast.predict_batch, [guided] * BATCH)}, 10, 2)["batch"]
     flops = graph_flops(policy, guided)
     for size, spent in ((1, seconds["exact"]), (BATCH, batched)):

@@ -1,6 +1,5 @@
 """Operators that move elements: joining, padding, gathering and scattering."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -60,6 +59,21 @@ def repeat(out: Node, x: Node, times: Sequence[int]) -> Node:
     return x.then("Tile", integers(times), shape=out.shape)
 
 
+@LOWERINGS.of("topk")
+def top(
+    out: Node, x: Node, count: int, axis: int = -1, largest: bool = True, *_: Any
+) -> tuple[Node, Node]:
+    values = x.then("TopK", integers([count]), shape=out.shape, axis=axis, largest=int(largest))
+    return values, values.output(1, out.shape, np.int64)
+
+
+@LOWERINGS.of("sort")
+def sort(
+    out: Node, x: Node, dim: int = -1, descending: bool = False, stable: bool = False
+) -> tuple[Node, Node]:
+    return top(out, x, x.shape[dim], dim, descending)
+
+
 @LOWERINGS.of("scatter")
 def scatter(out: Node, x: Node, axis: int, index: Node, source: Any, reduce: str = "none") -> Node:
     source = typed(source, x.dtype)
@@ -75,15 +89,14 @@ def _front(x: Node, indices: Sequence[Node | None]) -> tuple[list[int], Node, in
     Gives that order of axes, the index, and where its axes belong in the result.
     """
     given = {axis: index for axis, index in enumerate(indices) if index is not None}
-    flat, axis = integers(0), 0
-    for index in given.values():
-        if index.dtype == bool:
-            return None
+    if any(index.dtype == bool for index in given.values()):
+        return None
+    flat = integers(0)
     for axis, index in given.items():
         wrapped = elementwise("Mod", index.cast(np.int64), x.shape[axis])
         flat = flat * x.shape[axis] + wrapped
     order = [*given, *(each for each in range(x.ndim) if each not in given)]
-    return order, flat, min(given) if axis - min(given) < len(given) else 0
+    return order, flat, min(given) if max(given) - min(given) < len(given) else 0
 
 
 @LOWERINGS.of("index _unsafe_index")
@@ -108,6 +121,6 @@ def index_put(
             return None
         mask = mask.reshape(*mask.shape, *(1,) * (x.ndim - len(indices) + 1 - mask.ndim))
         return where(mask, x + values if accumulate else values, x, x.dtype)
-    spread = values.expand(*places.shape).reshape(math.prod(places.shape))
+    spread = values.expand(*places.shape).reshape(-1)
     reduction = "add" if accumulate else "none"
     return scatter(out, x.reshape(-1), 0, places.reshape(-1), spread, reduction)

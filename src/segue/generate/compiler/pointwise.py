@@ -42,11 +42,7 @@ def direct(op: str, out: Node, *operands: Any) -> Node:
 
 
 def logic(op: str, out: Node, *operands: Any) -> Node | None:
-    return direct_bool(op, *operands) if out.dtype == bool else None
-
-
-def direct_bool(op: str, *operands: Any) -> Node:
-    return elementwise(op, *(typed(each, bool) for each in operands))
+    return elementwise(op, *(typed(x, bool) for x in operands)) if out.dtype == bool else None
 
 
 def compare(op: str, out: Node, *operands: Any) -> Node:

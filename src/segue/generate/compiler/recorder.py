@@ -7,20 +7,17 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
+from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from segue.core.errors import ConfigError
 from segue.generate.compiler import convolution, indexing, layers, pointwise
 from segue.generate.compiler.memory import Memory, dtype_of, inverse, layout
 from segue.generate.compiler.nodes import SHORT_ROW, Node, unsupported
-from segue.generate.dispatch import DispatchMode, tensors_in, written_by
+from segue.generate.dispatch import SHAPE_ONLY, DispatchMode, tensors_in, written_by
 
 LOWERINGS = convolution.LOWERINGS | indexing.LOWERINGS | layers.LOWERINGS | pointwise.LOWERINGS
-SHAPE_ONLY = {
-    *("empty_like", "full_like", "ones_like", "zeros_like", "zero", "is_same_size"),
-    *("new_empty", "new_empty_strided", "new_full", "new_ones", "new_zeros"),
-    *("_assert_async", "_assert_tensor_metadata"),
-}
+IGNORED = SHAPE_ONLY | {"zero", "is_same_size", "_assert_async", "_assert_tensor_metadata"}
 STATIC_ADVICE = "A graph has no branches and fixed shapes: use torch.where in its place."
 
 
@@ -55,6 +52,9 @@ class _NoEscape(TorchFunctionMode):
         self.memory = memory
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is functional.one_hot and (classes := [*args[1:], *(kwargs or {}).values()]):
+            # PyTorch's own reads the indices to check their range.
+            return (args[0][..., None] == torch.arange(classes[0])).long()
         leaves = func in (Tensor.numpy, Tensor.tolist, Tensor.__array__)
         if leaves and self.memory.is_traced(args[0]):
             raise ConfigError(
@@ -72,7 +72,7 @@ class _Recorder(DispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, func.overloadpacket.__name__
-        if func.is_view or torch.Tag.inplace_view in func.tags or name in SHAPE_ONLY:
+        if func.is_view or torch.Tag.inplace_view in func.tags or name in IGNORED:
             return func(*args, **kwargs)
         if torch.Tag.nondeterministic_seeded in func.tags and name not in LOWERINGS:
             raise ConfigError(

@@ -58,7 +58,8 @@ def _model(name: str, nodes: list[Node], outputs: Outputs, offsets: Mapping[str,
         else:
             domain, _, op = node.op.rpartition(".")
             inputs = [names[each] for each in node.inputs]
-            makers[label] = graph.node.add(op_type=op, input=inputs, output=[label], domain=domain)
+            made = [label, f"{label}.indices"] if op == "TopK" else [label]
+            makers[label] = graph.node.add(op_type=op, input=inputs, output=made, domain=domain)
             makers[label].attribute.extend(
                 helper.make_attribute(*each) for each in node.attributes.items()
             )
