@@ -15,6 +15,7 @@ from segue.core.errors import FormatError
 from segue.report.style import Look
 
 Share = Annotated[float, Meta(ge=0, le=1)]
+Finite = Annotated[float, Meta(gt=-1e300, lt=1e300)]
 
 
 class Result(Struct):
@@ -25,18 +26,18 @@ class Result(Struct):
     delay: Annotated[int, Meta(ge=0)]
     episodes: Annotated[int, Meta(ge=1)]
     success_rate: Share
-    ci95: tuple[float, float]
+    ci95: tuple[Finite, Finite]
     settings: dict[str, Any] = {}
     clock: str = "virtual"
-    delay_ms: float | None = None
+    delay_ms: Finite | None = None
     collision_rate: Share | None = None
     timeout_rate: Share | None = None
-    mean_progress: float | None = None
-    throughput: float | None = None
-    throughput_ci95: tuple[float, float] | None = None
-    pause_free_steps: float | None = None
-    hold_steps: float | None = None
-    extra_delay_s: float | None = None
+    mean_progress: Finite | None = None
+    throughput: Finite | None = None
+    throughput_ci95: tuple[Finite, Finite] | None = None
+    pause_free_steps: Finite | None = None
+    hold_steps: Finite | None = None
+    extra_delay_s: Finite | None = None
 
     @property
     def level(self) -> float:
@@ -129,7 +130,7 @@ def sweeps_of(rows: Sequence[Mapping[str, Any]], shown_delay: int | None) -> lis
     at which the most strategies ran.
     """
     try:
-        results = msgspec.convert(list(rows), list[Result])
+        results = msgspec.convert(list(rows), list[Result], strict=False)
     except msgspec.ValidationError as error:
         raise FormatError(f"These are not results from `segue bench`: {error}") from error
     groups: dict[tuple[str, str], list[Result]] = {}

@@ -20,7 +20,7 @@ from segue.report.video.encode import FPS, encode
 
 HEADING, STRIP, FOOT = 34, 14, 36
 TALLEST = 400
-TRAIL_STEPS = 400
+TRAIL_S = 6
 REST_S = 1.5
 """The last frame stays up this long, so that the outcome can be read."""
 
@@ -38,7 +38,7 @@ class _Stage:
         self._frames = frames(run, window)
         self.frame = next(self._frames)
         self._next: Frame | None = self.frame
-        self._trail: deque[_Passed] = deque(maxlen=TRAIL_STEPS)
+        self._trail: deque[_Passed] = deque()
         self._range = np.ptp(run.trace.actions, axis=0), run.trace.actions.min(axis=0)
 
     @property
@@ -55,6 +55,8 @@ class _Stage:
                 self._trail.clear()
             if self.run.trace.scenes and (spot := robot_spot(self._scene(self.frame))):
                 self._trail.append(_Passed(spot, self.frame))
+            while self._trail and self._trail[0].frame.time_s < self.frame.time_s - TRAIL_S:
+                self._trail.popleft()
 
     def _scene(self, frame: Frame) -> Scene:
         """With nothing else to show, each command is a bar between its least and greatest."""

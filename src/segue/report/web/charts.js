@@ -97,6 +97,8 @@ forEachView(".motion", (section, group) => {
     runs.forEach((run, row) => {
       const curves = run.curves[group.moment];
       const domain = rowDomain(row, runs.length, rowHeight, 26);
+      const paused = new Set(curves.pauses);
+      const broken = (values) => values.flatMap((value, i) => (paused.has(i) ? [value, null] : [value])); // no line where nothing was sent
       const bottom = row === runs.length - 1;
       layout.annotations.push(label(`<b>${plain(run.name)}</b>`, 0, domain[1], { font: { size: 13, color: run.colour } }));
       columns.forEach((which, column) => {
@@ -113,7 +115,7 @@ forEachView(".motion", (section, group) => {
         const path = stops(curves, run.period).map(([from, to]) => `M${from},0V1H${to}V0Z`).join("");
         if (path) layout.shapes.push({ type: "path", path, xref: xaxis, yref: `${yaxis} domain`, fillcolor: `${COLOURS.hold}55`, line: { width: 0 }, layer: "below" });
         data.push(
-          { x: curves.time, y, xaxis, yaxis, mode: "lines", line: { color: run.colour, width: 1.5 }, hovertemplate: "%{y:.4~g} at %{x:.2f} s<extra></extra>" },
+          { x: broken(curves.time), y: broken(y), xaxis, yaxis, mode: "lines", line: { color: run.colour, width: 1.5 }, hovertemplate: "%{y:.4~g} at %{x:.2f} s<extra></extra>" },
           {
             x: curves.seams.map((i) => curves.time[i]), y: curves.seams.map((i) => y[i]), xaxis, yaxis, mode: "markers",
             marker: { size: 5, color: COLOURS.paper, line: { color: COLOURS.ink, width: 1.2 } }, hovertemplate: "Seam: %{y:.4~g} at %{x:.2f} s<extra></extra>",

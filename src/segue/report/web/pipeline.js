@@ -102,7 +102,7 @@ forEachView(".pipeline", (section, group) => {
 
   return () => {
     const [start, end] = group.moments[group.moment];
-    const span = Math.max((canvas.clientWidth - GUTTER) / CELL, 32) * period;
+    const span = Math.max((canvas.clientWidth - GUTTER) / CELL, 44) * period;
     zoom.value = Math.log(Math.min(span / (end - start), 1)) / Math.log(view().closest) || 0;
     pan.value = start > 0 ? 0.5 : 0; // a moment is centred on what it shows
     draw();

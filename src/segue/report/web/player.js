@@ -1,6 +1,7 @@
 // The runs' scenes or camera frames, animated on one clock.
 
 const REST_S = 1.8; // the outcome stays up this long before the replay
+const TRAIL_S = 6;
 
 function disc(pen, [x, y], radius, fill, edge) {
   pen.beginPath();
@@ -27,10 +28,11 @@ function drawShapes(pen, shapes, place, scale, colour) {
   }
 }
 
-// The path since the episode began, with a ring at each seam and a blot that grows at each stop.
+// This episode's recent path, with a ring at each seam and a blot at each stop.
 function drawTrail(pen, reel, index, place, colour) {
   const first = Math.max(reel.frames.findLastIndex((frame, i) => frame.start && i <= index), 0);
-  const trail = reel.frames.slice(first, index + 1).filter((frame) => reel.images[frame.image].spot);
+  const since = reel.frames[index].time - TRAIL_S;
+  const trail = reel.frames.slice(first, index + 1).filter((frame) => frame.time > since && reel.images[frame.image].spot);
   const spot = (frame) => place(reel.images[frame.image].spot);
   for (const frame of trail) {
     if (frame.phase === "hold" || frame.phase === "wait") disc(pen, spot(frame), 8, COLOURS[frame.phase] + (frame.phase === "hold" ? "55" : ""));
