@@ -30,8 +30,12 @@ class PolicyOptions:
     """For a PyTorch policy: cpu, cuda or mps."""
     isolate: bool = False
     """Run a local policy in a child process, so that it cannot disturb the control loop."""
-    hz: float | None = None
+    hz: Annotated[float | None, tyro.conf.arg(aliases=["--fps"])] = None
     """The control rate, where the checkpoint or server does not give it."""
+    steps: int | None = None
+    """Denoising steps of a LeRobot policy. By default, the checkpoint's."""
+    rename_map: str | None = None
+    """JSON from the robot's or task's names for observations to a LeRobot policy's."""
     horizon: int | None = None
     """Rows per chunk, where the server does not give it."""
     dim: int | None = None
@@ -71,8 +75,9 @@ class PolicyOptions:
         for key in ("kind", "low", "high", "max_step"):
             if len(values.get(key, ())) == 1:
                 values[key] = values[key][0]
-        if "request_timeout" in values:
-            values["timeout"] = values.pop("request_timeout")
+        for ours, theirs in (("request_timeout", "timeout"), ("rename_map", "rename")):
+            if ours in values:
+                values[theirs] = values.pop(ours)
         values.update(map(_name_and_value, values.pop("option")))
         return values
 

@@ -11,11 +11,15 @@ MEMBERS = ("name", "hz", "actions", "max_steps", "reset", "step")
 
 
 def make_task(name: str) -> Task:
-    """Build a task by its name, or a user's own from `package.module:factory`."""
+    """Build a task by its name, from `gym:ID`, or a user's own from `package.module:factory`."""
+    if name.startswith("gym:"):
+        from segue.tasks.gym import GymTask
+
+        return GymTask(name.removeprefix("gym:"))
     reference = name if ":" in name else TASKS.get(name.strip().lower())
     if reference is None:
         raise ConfigError(
-            f"There is no task {name!r}. Choose {' or '.join(TASKS)}, or name your own as "
+            f"There is no task {name!r}. Choose {', '.join(TASKS)} or gym:ID, or name your own as "
             "package.module:factory."
         )
     factory = import_object(reference)

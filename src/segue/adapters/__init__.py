@@ -1,0 +1,6 @@
+"""Other people's policies and robots."""
+
+from segue.adapters.matching import parse_rename
+from segue.adapters.robots import open_robot
+
+__all__ = ["open_robot", "parse_rename"]

@@ -1,0 +1,169 @@
+"""Opening a robot: matched to its policy, limited, and brought to rest on every way out."""
+
+import dataclasses
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from segue.adapters.cameras import Feed
+from segue.adapters.matching import match_observations, parse_rename
+from segue.control.robot import JointOrder
+from segue.core.errors import ConfigError
+from segue.core.observation import conform
+from segue.core.plugins import call_with, import_object
+from segue.core.policy import Observation
+from segue.core.spec import ActionSpace, Rows, Spec
+
+
+@contextmanager
+def open_robot(
+    name: str,
+    spec: Spec,
+    robot_args: Sequence[str] = (),
+    rename: str | Mapping[str, str] | None = None,
+) -> Iterator["MatchedRobot"]:
+    """Connect `lerobot:TYPE` or `package.module:factory`, once it is known to fit `spec`.
+
+    Run it with `Executor(policy, actions=robot.actions)` and `drive`.
+
+    Args:
+        robot_args: Words such as `--robot.port=/dev/ttyACM0`. A factory gets them as keywords.
+        rename: From the robot's names for its observations to the policy's.
+    """
+    rename = parse_rename(rename)
+    if name.startswith("lerobot:"):
+        from segue.adapters.lerobot.robot import LeRobotDriver
+
+        driver: Any = LeRobotDriver(name.removeprefix("lerobot:"), robot_args, spec, rename)
+    else:
+        driver = call_with(_factory(name), name, dict(map(_keyword, robot_args)))
+    with ExitStack() as stack:
+        if hasattr(driver, "close"):
+            stack.callback(driver.close)
+        robot = MatchedRobot(driver, spec, rename)
+        if hasattr(driver, "connect"):
+            driver.connect()
+        stack.callback(robot.close)
+        robot.start()
+        yield robot
+
+
+class MatchedRobot:
+    """A driver in its policy's terms: the policy's names, joint order and step limit.
+
+    Besides `observe` and `send`, a driver may have `names`, `max_step`, `measured`, `cameras`
+    (functions that give a frame, by name), `timestamp`, `done`, `connect` and `close`.
+    """
+
+    def __init__(self, driver: Any, spec: Spec, rename: Mapping[str, str]) -> None:
+        if not (hasattr(driver, "observe") and hasattr(driver, "send")):
+            raise ConfigError(f"A robot needs observe() and send(action), but got {driver!r}.")
+        self._driver, self._spec, self._rename = driver, spec, rename
+        self._joints = JointOrder(driver, spec.actions)
+        self.actions = _limited(spec.actions, driver, self._joints)
+        """The policy's action space, with the limits that this robot needs."""
+        self._feeds: dict[str, Feed] = {}
+        self._keys: dict[str, str] = {}
+        self._last: Rows | None = None
+        self.timestamp: float | None = None
+
+    @property
+    def done(self) -> bool:
+        return bool(getattr(self._driver, "done", False))
+
+    def start(self) -> None:
+        """Start the cameras, and check a first observation against the policy."""
+        for name, read in getattr(self._driver, "cameras", {}).items():
+            self._feeds[name] = Feed(name, read, self._spec.hz)
+        self._keys = match_observations(self._sense(), self._spec.observations, self._rename)
+        conform(self.observe(), dataclasses.replace(self._spec, history=1))
+
+    def observe(self) -> Observation:
+        sensed = self._sense()
+        keys = self._keys | {"prompt": "prompt"}
+        seen = {key: sensed[source] for key, source in keys.items() if source in sensed}
+        observation = dict(self._joints.for_policy(seen))
+        if self._spec.actions.measured is None and (key := self.actions.measured) in sensed:
+            observation[key] = _in_policy_order(sensed[key], self._joints, self.actions.dim)
+        return observation
+
+    def send(self, action: Rows) -> None:
+        self._last = action
+        self._driver.send(self._joints.for_robot(action))
+
+    def close(self) -> None:
+        """Stop any velocity that is still commanded, and the cameras."""
+        with ExitStack() as stack:
+            for feed in self._feeds.values():
+                stack.callback(feed.close)
+            if self._last is not None and self._last[self.actions.is_delta].any():
+                self.send(np.where(self.actions.is_delta, 0.0, self._last))
+
+    def _sense(self) -> dict[str, Any]:
+        sensed = self._driver.observe()
+        if not isinstance(sensed, Mapping):
+            raise ConfigError(
+                f"observe() must give a mapping such as {{'state': array}}, "
+                f"not a {type(sensed).__name__}."
+            )
+        frames = {name: feed.newest() for name, feed in self._feeds.items()}
+        stamps = [stamp for _, stamp in frames.values()]
+        if (own := getattr(self._driver, "timestamp", None)) is not None:
+            stamps.append(own)
+        self.timestamp = max(stamps, key=_age_s, default=None)
+        return {**sensed, **{name: frame for name, (frame, _) in frames.items()}}
+
+
+def _limited(space: ActionSpace, driver: Any, joints: JointOrder) -> ActionSpace:
+    """The tighter of both step limits. Position targets must have one, and a place to start."""
+    own = dataclasses.replace(space, max_step=getattr(driver, "max_step", None), discrete=())
+    limit = np.minimum(space.step_limit, _in_policy_order(own.step_limit, joints, space.dim))
+    measured = space.measured or getattr(driver, "measured", None)
+    if np.isinf(limit[space.is_position]).any():
+        raise ConfigError(
+            "Position targets need a step limit, and neither the policy nor the robot has one. "
+            "Give --max-step, the largest change per tick in the robot's units."
+        )
+    if space.is_position.any() and measured is None:
+        raise ConfigError(
+            "The first target must ramp from where the robot is. Give --measured, the name of "
+            "the observation that holds the present position."
+        )
+    return dataclasses.replace(space, max_step=limit.tolist(), measured=measured)
+
+
+def _in_policy_order(values: Any, joints: JointOrder, dim: int) -> Rows:
+    places = joints.for_robot(np.arange(dim))
+    if (places == np.arange(dim)).all():
+        return values
+    if np.shape(values) != (dim,):
+        raise ConfigError(f"The measured position needs one value per joint, not {values}.")
+    return np.asarray(values)[np.argsort(places)]
+
+
+def _age_s(stamp: float) -> float:
+    return min(abs(time.monotonic() - stamp), abs(time.time() - stamp))
+
+
+def _factory(name: str) -> Any:
+    if ":" not in name:
+        raise ConfigError(
+            f"A robot is lerobot:TYPE, such as lerobot:so101_follower, or "
+            f"package.module:factory, not {name!r}."
+        )
+    return import_object(name)
+
+
+def _keyword(word: str) -> tuple[str, Any]:
+    if not (match := re.fullmatch(r"--robot\.([\w-]+)=(.*)", word, re.DOTALL)):
+        raise ConfigError(f"A robot's setting reads --robot.NAME=VALUE, not {word!r}.")
+    name, text = match[1].replace("-", "_"), match[2]
+    try:
+        return name, msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        return name, text
