@@ -18,6 +18,7 @@ torch.manual_seed(0)
 SHAPE = (2, 4, 6)
 MASK = torch.rand(4, 4) > 0.3
 HEADS = nn.MultiheadAttention(6, 2, batch_first=True).eval()
+ENCODER = nn.TransformerEncoder(nn.TransformerEncoderLayer(6, 2, 8, batch_first=True), 1).eval()
 BATCH_NORM = nn.BatchNorm1d(4).eval()
 BATCH_NORM.running_mean.normal_()
 
@@ -88,6 +89,9 @@ OPERATORS = [
     lambda x: F.scaled_dot_product_attention(x, x, x, attn_mask=x[..., :4] > 0.5),
     lambda x: HEADS(x, x, x)[0] + HEADS(x, x[:, :2], x[:, 2:], need_weights=False)[0],
     lambda x: HEADS(x, x, x, key_padding_mask=(x[..., 0] > 0) & (torch.arange(4) > 0))[0],
+    lambda x: ENCODER(x, src_key_padding_mask=(torch.arange(4) > 2).expand(2, 4))[:, :3],
+    lambda x: F.unfold(x[None], 2).sum() + F.pixel_shuffle(x[None].transpose(1, 2), 2),
+    lambda x: torch.cat([x[:, :0], 2 * x[:, 4:], (x * x + 1).log2() + x.exp2()], 1),
     written,
     BATCH_NORM,
     nn.PReLU(4),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from segue.generate import DiffusionPolicy, FlowPolicy, Normalization, Scale
+from segue.generate import DiffusionPolicy, FlowPolicy, Normalization, ReversedTime, Scale
 from segue.generate.dispatch import DispatchMode
 from segue.generate.hoisting import Hoisting
 from segue.models import MODELS, ModelConfig
@@ -76,7 +76,7 @@ def test_the_gpu_gives_the_cpus_numbers(kind, precision, tolerance):
 
 
 @needs_gpu
-@pytest.mark.parametrize("make", [lambda: buffered, zoo.Mlp])
+@pytest.mark.parametrize("make", [lambda: ReversedTime(buffered), zoo.Mlp])
 def test_ddim_on_the_gpu_gives_the_cpus_numbers(make):
     model, requests = make(), zoo.mixed_requests(4)
     cpu = DiffusionPolicy(copy.deepcopy(model), zoo.spec(), 4, predicts="sample")

@@ -124,8 +124,10 @@ class _Probes:
     def _near(self, value: Any) -> Any:
         if isinstance(value, Mapping):
             return {key: self._near(each) for key, each in value.items()}
-        if (array := np.asarray(value)).dtype.kind != "f":
-            return value
+        if (array := np.asarray(value)).dtype == np.uint8 and array.ndim >= 3:
+            return array ^ self.rng.integers(32, size=array.shape, dtype=np.uint8)
+        if array.dtype.kind != "f":
+            return value  # text, or indices whose range is unknown
         scale, shift = self.rng.uniform(0, 0.05, (2, *array.shape))
         return array * (1 - scale) + shift
 

@@ -124,12 +124,12 @@ class GenerativePolicy(SampledPolicy):
         if precision not in (None, "fp32", "bf16"):
             raise ConfigError(f"precision must be 'fp32' or 'bf16', not {precision!r}.")
         self.device, self.precision = _usable(device), precision or self.precision
-        weights: list[Tensor] = []
+        self.replays = None
         if isinstance(self.model, nn.Module):
             self.model.to(self.device)
-            weights += [*self.model.parameters(), *self.model.buffers()]
-        on_gpu = self.device.type == "cuda"
-        self.replays = Replays(self.sample_inputs, weights, self.device) if on_gpu else None
+            if self.device.type == "cuda":
+                weights = [*self.model.parameters(), *self.model.buffers()]
+                self.replays = Replays(self.sample_inputs, weights, self.device)
         self._normalize(self.normalization)
         return self
 

@@ -51,8 +51,8 @@ def compile_graphs(
             `state_dict()`. What derives from them alone is computed when a graph is loaded.
         arrays: More arrays for the weights file, which the graphs do not use.
     """
-    stored = stored or {}
-    outputs = {name: optimized(record(*job, stored)) for name, job in functions.items()}
+    stored, known = stored or {}, dict[object, Node]()
+    outputs = {name: optimized(record(*job, stored), known) for name, job in functions.items()}
     named = {name: tensor.detach().numpy() for name, tensor in stored.items()}
     graphs, weights = write_graphs(outputs, named | dict(arrays or {}))
     nodes = {name: schedule(each) for name, each in outputs.items()}

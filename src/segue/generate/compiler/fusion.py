@@ -9,8 +9,8 @@ from segue.generate.compiler.nodes import Node, scalar_factor
 Outputs = Mapping[str, Node]
 
 
-def optimized(outputs: Outputs) -> Outputs:
-    known: dict[object, Node] = {}
+def optimized(outputs: Outputs, known: dict[object, Node]) -> Outputs:
+    """Graphs that are given the same `known` hold one copy of each constant between them."""
     outputs = _rewritten(outputs, lambda _, node: known.setdefault(_identity(node), node))
     uses = Counter(each for node in schedule(outputs) for each in node.inputs)
     uses.update(outputs.values())
@@ -43,7 +43,7 @@ def _identity(node: Node) -> object:
     """Nodes that are equal in this compute the same value."""
     if node.op == "Constant":
         return node.digest, node.shape
-    return node.op, *node.inputs, *node.attributes.items()
+    return node.op, node.shape, node.dtype, *node.inputs, *node.attributes.items()
 
 
 def _fused(node: Node, private: list[bool]) -> Node:

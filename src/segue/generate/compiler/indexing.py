@@ -1,6 +1,7 @@
 """Operators that move elements: joining, padding, gathering and scattering."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,6 @@ LOWERINGS.update(
     gather=lambda out, x, axis, index, **_: x.then(
         "GatherElements", index, shape=index.shape, axis=axis
     ),
-    scatter_add=lambda out, x, axis, index, source: scatter(out, x, axis, index, source, "add"),
     select_backward=lambda out, g, shape, axis, at: _placed(
         g.reshape(*resized(out.shape, axis, 1)), out, axis, slice(at, at + 1 or None)
     ),
@@ -81,6 +81,9 @@ def scatter(out: Node, x: Node, axis: int, index: Node, source: Any, reduce: str
         source = source.slice(each, 0, index.shape[each])
     source, reduction = source.expand(*index.shape), reduce.replace("multiply", "mul")
     return x.then("ScatterElements", index, source, axis=axis, reduction=reduction)
+
+
+LOWERINGS["scatter_add"] = partial(scatter, reduce="add")
 
 
 def _front(x: Node, indices: Sequence[Node | None]) -> tuple[list[int], Node, int] | None:

@@ -25,7 +25,7 @@ def dtype_of(tensor: Tensor) -> np.dtype[Any]:
 
 def layout(tensor: Tensor) -> list[int]:
     """The axes in the order in which they lie in memory."""
-    return sorted(range(tensor.ndim), key=lambda axis: -tensor.stride(axis))
+    return sorted(range(tensor.ndim), key=lambda axis: -tensor.stride()[axis])
 
 
 def inverse(order: Sequence[int]) -> list[int]:

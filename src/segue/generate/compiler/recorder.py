@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -55,6 +56,8 @@ class _NoEscape(TorchFunctionMode):
         if func is functional.one_hot and (classes := [*args[1:], *(kwargs or {}).values()]):
             # PyTorch's own reads the indices to check their range.
             return (args[0][..., None] == torch.arange(classes[0])).long()
+        if func is torch._nested_tensor_from_mask_left_aligned:
+            return False  # nn.TransformerEncoder asks, to choose a fused path
         leaves = func in (Tensor.numpy, Tensor.tolist, Tensor.__array__)
         if leaves and self.memory.is_traced(args[0]):
             raise ConfigError(
@@ -72,6 +75,9 @@ class _Recorder(DispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, func.overloadpacket.__name__
+        if _is_composite(func):
+            with self:
+                return func.decompose(*args, **kwargs)
         if func.is_view or torch.Tag.inplace_view in func.tags or name in IGNORED:
             return func(*args, **kwargs)
         if torch.Tag.nondeterministic_seeded in func.tags and name not in LOWERINGS:
@@ -91,8 +97,10 @@ class _Recorder(DispatchMode):
                 f"Cannot export the operator {func}: the model turns a value that depends on the "
                 f"input into a Python number, as `if` and `.item()` do. {STATIC_ADVICE}"
             )
-        if any(map(self._traces, tensors_in(results))):
-            return result  # a view, though its schema does not say so
+        made = list(tensors_in(results))
+        empty = torch.Tag.dynamic_output_shape not in func.tags and not any(map(Tensor.numel, made))
+        if empty or any(map(self._traces, made)):
+            return result  # nothing, or a view although its schema does not say so
         nodes = self._lower(func, args, kwargs, results[0])
         for index, tensor in enumerate(results):
             if tensor is not None:
@@ -174,6 +182,13 @@ class _Recorder(DispatchMode):
         if order is not None and value.ndim:
             value = value[(None,) * (len(order) - value.ndim)].permute(order)
         return self.memory.read(value)
+
+
+@cache
+def _is_composite(func: Any) -> bool:
+    """Such as `reshape`, which its schema calls a view although it may copy."""
+    defines = partial(torch._C._dispatch_has_kernel_for_dispatch_key, func.name())
+    return func.namespace == "aten" and defines("CompositeImplicitAutograd") and not defines("CPU")
 
 
 def _memory_order(result: Tensor) -> list[int] | None:

@@ -43,7 +43,7 @@ def write_graphs(
 def _model(name: str, nodes: list[Node], outputs: Outputs, offsets: Mapping[str, int]) -> bytes:
     opsets = [helper.make_opsetid(*each) for each in OPSETS.items()]
     model = onnx.ModelProto(ir_version=9, opset_import=opsets, producer_name="segue")
-    graph, names, makers = model.graph, dict[Node, str](), {}
+    graph, names, makers = model.graph, dict[Node, str](), dict[str, onnx.NodeProto]()
     graph.name = name
     for node in nodes:
         label = names[node] = node.attributes["name"] if node.op == "Input" else f"%{len(names):x}"
