@@ -70,7 +70,7 @@ BEHAVIOURS = (
     _behaviour("turn {side}", "left", goal=goal(wz=0.9)),
     _behaviour("turn {side}", "right", goal=goal(wz=-0.9)),
     _behaviour("squat", goal=goal(height=0.52)),
-    _behaviour("crouch-walk", goal=goal(vx=0.5, height=0.62)),
+    _behaviour("crouch-walk", goal=goal(vx=0.5, height=0.64)),
     _behaviour("raise both hands", goal=goal(left=OVERHEAD, right=OVERHEAD)),
     _behaviour("raise {side} hand", "left", goal=goal(left=OVERHEAD)),
     _behaviour("raise {side} hand", "right", goal=goal(right=OVERHEAD)),

@@ -17,7 +17,7 @@ SIZE = 18
 VELOCITY_LOW, VELOCITY_HIGH = np.array([-0.9, -0.6, -1.4]), np.array([1.7, 0.6, 1.4])
 HEIGHT_LOW, HEIGHT_HIGH = 0.52, 0.77
 NORMAL_HEIGHT = 0.75
-LOWEST_WALK = 0.6
+LOWEST_WALK = 0.62
 WALK_SPEED = 0.6
 
 # Poses of the left arm.
@@ -48,7 +48,6 @@ def draw_velocity(rng: np.random.Generator, count: int) -> np.ndarray:
     velocity = rng.uniform(VELOCITY_LOW, VELOCITY_HIGH, (count, 3))
     velocity *= np.where(rng.random((count, 3)) < [0.15, 0.3, 0.25], 0.01, 1)
     velocity *= np.where(rng.random((count, 1)) < 0.15, 0.3, 1)
-    velocity[:, 1:] *= np.clip(1.6 - 0.6 * velocity[:, :1], 0, 1)  # no tight turns at a jog
     return velocity
 
 

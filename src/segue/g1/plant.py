@@ -123,7 +123,7 @@ class Plant:
         self._wrench[:, robot.TORSO] = self._harness() if self.gantry else 0
         arrival = np.minimum(np.rint(self.delay_s / TIMESTEP).astype(int), substeps)
         done = 0
-        for moment in np.union1d(arrival, [substeps]):
+        for moment in sorted({*arrival.tolist(), substeps}):
             if moment > done:
                 self._batch.step(robots, nstep=moment - done)
             self._ctrl[arrival == moment] = self.sent[arrival == moment]
@@ -172,15 +172,8 @@ class Plant:
         return [robot.State(*values) for values in columns]
 
     def root(self) -> np.ndarray:
-        """(count, 12): world position; roll, pitch, yaw; linear and angular velocity.
-
-        Both velocities are in the heading frame, so columns 6, 7 and 11 are vx, vy and wz.
-        """
-        quat = self.qpos[:, 3:7]
-        yaw = robot.heading(quat)
-        linear = robot.to_heading_frame(self.qvel[:, :3], yaw)
-        angular = robot.to_heading_frame(robot.rotate(quat, self.qvel[:, 3:6]), yaw)
-        return np.c_[self.qpos[:, :3], robot.roll_pitch(robot.gravity(quat)), yaw, linear, angular]
+        """(count, 12): see `root_motion`."""
+        return root_motion(self.qpos, self.qvel)
 
     def bodies(self, which: ArrayLike = ALL_BODIES) -> np.ndarray:
         """(count, bodies, 6): position and velocity less the pelvis's, in the heading frame.
@@ -208,6 +201,18 @@ class Plant:
         self._batch.forward()
         self._batch.state[:] = snapshot.physics  # forward() rewrote the solver's warm start
         self.sent[:], self.delay_s[:] = snapshot.sent, snapshot.delay_s
+
+
+def root_motion(qpos: np.ndarray, qvel: np.ndarray) -> np.ndarray:
+    """(n, 12): the pelvis's world position; roll, pitch, yaw; linear and angular velocity.
+
+    Both velocities are in the heading frame, so columns 6, 7 and 11 are vx, vy and wz.
+    """
+    quat = qpos[:, 3:7]
+    yaw = robot.heading(quat)
+    linear = robot.to_heading_frame(qvel[:, :3], yaw)
+    angular = robot.to_heading_frame(robot.rotate(quat, qvel[:, 3:6]), yaw)
+    return np.c_[qpos[:, :3], robot.roll_pitch(robot.gravity(quat)), yaw, linear, angular]
 
 
 def _rows(robots: Robots) -> np.ndarray | slice:

@@ -183,8 +183,8 @@ def to_heading_frame(vector: np.ndarray, yaw: ArrayLike) -> np.ndarray:
 
 def rotate(quat: np.ndarray, vector: np.ndarray) -> np.ndarray:
     """R·v: pelvis frame to world. Pass `conjugate(quat)` for the other way."""
-    twice = 2 * np.cross(quat[..., 1:], vector)
-    return vector + quat[..., :1] * twice + np.cross(quat[..., 1:], twice)
+    twice = 2 * _cross(quat[..., 1:], vector)
+    return vector + quat[..., :1] * twice + _cross(quat[..., 1:], twice)
 
 
 def conjugate(quat: np.ndarray) -> np.ndarray:
@@ -194,5 +194,13 @@ def conjugate(quat: np.ndarray) -> np.ndarray:
 def multiply(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The quaternion of R(a)·R(b)."""
     scalar = a[..., :1] * b[..., :1] - np.sum(a[..., 1:] * b[..., 1:], axis=-1, keepdims=True)
-    vector = a[..., :1] * b[..., 1:] + b[..., :1] * a[..., 1:] + np.cross(a[..., 1:], b[..., 1:])
+    vector = a[..., :1] * b[..., 1:] + b[..., :1] * a[..., 1:] + _cross(a[..., 1:], b[..., 1:])
     return np.concatenate([scalar, vector], axis=-1)
+
+
+_NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])
+
+
+def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """`np.cross`, which takes several times as long on a few vectors."""
+    return a.take(_NEXT, -1) * b.take(_LAST, -1) - a.take(_LAST, -1) * b.take(_NEXT, -1)

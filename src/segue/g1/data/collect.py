@@ -1,4 +1,4 @@
-"""Record a dataset on every core. A run that was killed goes on with the shards that are missing."""
+"""Record a dataset on every core. A killed run goes on with the shards that are missing."""
 
 import zlib
 from collections import deque

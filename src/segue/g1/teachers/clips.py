@@ -32,6 +32,13 @@ _TWIST2 = {
     "006": "feb513be7686e0397b54e6e033d331fe600e682c2b7b979ac3141338f9150723",
     "010": "b2ff5023a27700251e81acdfa8e326e25644f74d82a3bd3d160d60e79e232bbf",
 }
+_ARRAY_MAKERS = {
+    ("numpy", "ndarray"),
+    ("numpy", "dtype"),
+    ("numpy.core.multiarray", "_reconstruct"),
+    ("numpy.core.multiarray", "scalar"),
+    ("numpy.core.numeric", "_frombuffer"),
+}
 
 
 def resample(frames: np.ndarray, fps: float) -> np.ndarray:
@@ -69,11 +76,9 @@ class _ArraysOnly(pickle.Unpickler):
     """Rebuilds NumPy arrays and plain containers, and can call nothing else."""
 
     def find_class(self, module: str, name: str) -> Any:
-        makers = (np.ndarray, np.dtype, np.zeros(1).__reduce__()[0], np.float64().__reduce__()[0])
-        allowed: dict[str, Any] = {maker.__name__: maker for maker in makers}  # type: ignore[union-attr]
-        if module.partition(".")[0] != "numpy" or name not in allowed:
+        if (module.replace("._core.", ".core."), name) not in _ARRAY_MAKERS:
             raise FormatError(f"The clip holds more than arrays: it asks for {module}.{name}.")
-        return allowed[name]
+        return super().find_class(module, name)
 
 
 def convert_twist2(downloads: list[Path], out: Path) -> None:

@@ -32,8 +32,9 @@ _COLUMNS = np.r_[
     np.add.outer(robot.OBS_DIM * np.arange(HISTORY), _LOWER).ravel(),
     robot.OBS_DIM * (HISTORY - 1) + np.r_[robot.ARMS],
 ]
-_GOAL = 5
-INPUTS = len(_COLUMNS) + _GOAL
+GOAL_SCALE = np.array([2, 3, 1.5, 8, 2])  # the last inputs: vx, vy, wz, height, and 1 to stand
+INPUTS = len(_COLUMNS) + len(GOAL_SCALE)
+_BEND = robot.per_joint([-2.5, 0, 0, 4.6, -2.1, 0], [0] * 3, [0] * 7)  # rad per m of height
 
 # The mirror image of inputs x is x[MIRROR] * MIRROR_SIGN.
 _MIRRORED = _COLUMNS // robot.OBS_DIM * robot.OBS_DIM + robot.OBS_MIRROR[_COLUMNS % robot.OBS_DIM]
@@ -54,10 +55,21 @@ class History:
 
     def inputs(self, goal: np.ndarray) -> np.ndarray:
         """(count, INPUTS)."""
-        seen = self.frames.reshape(len(goal), -1).take(_COLUMNS, axis=1)
-        crouch = 8 * (goal[:, goals.HEIGHT] - goals.NORMAL_HEIGHT)
-        wanted = np.c_[goal[:, goals.VELOCITY] * [2, 3, 1.5], crouch, 2.0 * ~goals.stepping(goal)]
-        return np.concatenate([seen, wanted], axis=1, dtype=np.float32)
+        frames = self.frames - (bend(goal) * _SCALE).astype("f4")[:, None]
+        seen = frames.reshape(len(goal), -1).take(_COLUMNS, axis=1)
+        standing = ~goals.stepping(goal)
+        squat = standing * (goal[:, goals.HEIGHT] - goals.NORMAL_HEIGHT)
+        wanted = np.c_[goal[:, goals.VELOCITY], squat, standing]
+        return np.concatenate([seen, wanted * GOAL_SCALE], axis=1, dtype=np.float32)
+
+
+def bend(goal: np.ndarray) -> np.ndarray:
+    """(count, 93): how much further a low walk bends the legs, in the columns of an observation.
+
+    FALCON cannot walk low. So the bend is hidden from the network, and added to what it asks for.
+    """
+    depth = goals.stepping(goal) * (goals.NORMAL_HEIGHT - goal[:, goals.HEIGHT])
+    return depth[:, None] * np.r_[_BEND, np.zeros(35), _BEND]
 
 
 def scaled(observation: np.ndarray) -> np.ndarray:
@@ -86,7 +98,8 @@ def to_target(action: np.ndarray, observation: np.ndarray, goal: np.ndarray) -> 
     arms[..., 0] += 0.3 * stride * at_rest * [1, -1]
     reach = np.clip(arms.reshape(-1, 14), q[:, robot.ARMS] - 0.22, q[:, robot.ARMS] + 0.22)
     legs = robot.DEFAULT_POSE[robot.LOWER_BODY] + ACTION_SCALE * action
-    return np.clip(np.c_[legs, reach], robot.TARGET_LOW, robot.TARGET_HIGH)
+    target = np.c_[legs, reach] + bend(goal)[:, robot.OBS_Q]
+    return np.clip(target, robot.TARGET_LOW, robot.TARGET_HIGH)
 
 
 class Gait:

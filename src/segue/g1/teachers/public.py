@@ -82,10 +82,11 @@ class PublicTeacher:
         self.frames[:, -1] = np.concatenate(self._frame(observation, command, applied), axis=1)
         self.q, self.offset[:] = observation[:, OBS_Q].copy(), self._offset(command)
 
+        if not len(q := self.q[needed]):
+            return q
         session = _session(self.ASSET.path())
         inputs = {session.get_inputs()[0].name: self._input(self.frames[needed])}
         action = np.clip(session.run(None, inputs)[0], -self.LIMIT, self.LIMIT)
-        q = self.q[needed]
         return q + self.KP / robot.KP * (self.offset[needed] + self.SCALE * action - q)
 
     def _frame(self, seen: np.ndarray, command: np.ndarray, last: np.ndarray) -> list[np.ndarray]:
@@ -95,7 +96,7 @@ class PublicTeacher:
         return self.POSE
 
     def _input(self, frames: np.ndarray) -> np.ndarray:
-        return frames.reshape(len(frames), frames.shape[1] * frames.shape[2])
+        return frames.reshape(len(frames), -1)
 
 
 class Falcon(PublicTeacher):

@@ -31,7 +31,7 @@ class Arena:
         self.plant, self.history, self.falcon = Plant(count), gait.History(count), Falcon(count)
         self.pushes = Pushes(count, self.rng, force=(0, 250), wait=(60, 150))
         self.goal = np.zeros((count, goals.SIZE))
-        self.age, self.goal_left = np.zeros((2, count), int)
+        self.age, self.goal_age, self.goal_left = np.zeros((3, count), int)
         self.speed = np.zeros((count, 3))  # vx, vy and wz, averaged over about a step
         self.mean = np.zeros((count, gait.ACTIONS))  # the last action, without exploration
         self.sensor_noise, self.exploration = np.zeros((2, count))
@@ -46,7 +46,7 @@ class Arena:
         for _ in range(ticks):
             inputs = self.history.inputs(self.goal)
             command = Falcon.command(self.goal, self.seen, self.plant.qpos[:, 2])
-            target = self.falcon.act(self.seen, command, self.fresh)
+            target = self.falcon.act(self.seen - gait.bend(self.goal), command, self.fresh)
             label = gait.to_action(np.clip(target, robot.TARGET_LOW, robot.TARGET_HIGH))
             mean = gait.forward(weights, inputs) if weights else label
             noise = 0.3 * self.exploration[:, None] * self.rng.standard_normal(mean.shape)
@@ -73,7 +73,10 @@ class Arena:
 
     def _step(self, mean: np.ndarray, action: np.ndarray) -> Rollout:
         plant = self.plant
-        plant.step(gait.to_target(action, self.seen, self.goal), self.pushes.step())
+        # Fast goals get weaker pushes. Otherwise dawdling would be the safer way to meet them.
+        pace = np.linalg.norm(self.goal[:, goals.VELOCITY] * [1, 1.5, 0.7], axis=1)
+        force = self.pushes.step() * np.interp(pace, [0.65, 1.3], [1, 0.65])[:, None]
+        plant.step(gait.to_target(action, self.seen, self.goal), force)
         root, feet = plant.root(), plant.bodies(robot.FEET)
         self.speed += 0.08 * (root[:, [6, 7, 11]] - self.speed)
         self.age += 1
@@ -83,13 +86,16 @@ class Arena:
             "reward": self._reward(root, feet, mean, calm) * ~fell,
             "fell": fell,
             "timed_out": (self.age >= EPISODE) & ~fell,
-            "calm": calm,
+            "calm": calm & ((self.pushes.starts_in > 10) | (self.pushes.scale == 0)),
+            "settled": (self.pushes.ended > 1.5 * RECOVERY) & (self.goal_age > RECOVERY),
+            "shortfall": self.goal[:, :4] - np.c_[self.speed, root[:, 2]],
             "push_began": self.pushes.starts_in == -1,
         }
         self.mean = mean
         self.fresh = fell | outcome["timed_out"]
         if self.fresh.any():
             self._reset(np.flatnonzero(self.fresh))
+        self.goal_age += 1
         self.goal_left -= 1
         if (due := np.flatnonzero(self.goal_left <= 0)).size:
             self._draw_goals(due)
@@ -101,13 +107,12 @@ class Arena:
     ) -> np.ndarray:
         """Positive, so that falling never pays. Following the goal counts only while calm."""
         q, dq = self.plant.qpos[:, 7:], self.plant.qvel[:, 6:]
-        error = (self.speed - self.goal[:, goals.VELOCITY]) ** 2
-        linear, turning = error[:, :2].sum(axis=1), error[:, 2]
-        sag = (root[:, 2] - self.goal[:, goals.HEIGHT]) ** 2
+        error = self.speed - self.goal[:, goals.VELOCITY]
+        linear, sag = np.linalg.norm(error[:, :2], axis=1), root[:, 2] - self.goal[:, goals.HEIGHT]
         following = (
-            0.35 * (np.exp(-linear / 0.3) + np.exp(-linear / 0.02))
-            + 0.2 * (np.exp(-turning / 0.4) + np.exp(-turning / 0.03))
-            + 0.2 * (np.exp(-sag / 0.015) + np.exp(-sag / 0.001))
+            1.1 * np.exp(-linear / 0.4)
+            + 0.5 * np.exp(-np.abs(error[:, 2]) / 0.45)
+            + 0.6 * np.exp(-np.abs(sag) / 0.1)
         )
         foot_speed = np.linalg.norm(feet[..., 3:5] + root[:, None, 6:8], axis=2)
         grounded = feet[..., 2] + root[:, 2:3] < 0.05
@@ -124,11 +129,11 @@ class Arena:
         strain = (
             np.where(calm, 0.3, 0.05) * ((mean - self.mean) ** 2).mean(axis=1)
             + 0.3 * ((self.plant.torque / robot.EFFORT)[:, robot.LOWER_BODY] ** 2).mean(axis=1)
-            + 1.0 * past_stop
+            + 3.0 * past_stop
             + 0.02 * (np.abs(dq) - 0.9 * robot.MAX_SPEED).clip(0).sum(axis=1)
             + 0.005 * (np.abs(mean) - 4).clip(0).sum(axis=1)
         )
-        slowing = 0.6 + 0.3 * np.exp(-linear / 4)
+        slowing = 1.1 + 0.3 * np.exp(-linear / 3)
         return np.maximum(1 + np.where(calm, following - posture, slowing) - strain, 0.1)
 
     def _observe(self) -> None:
@@ -164,7 +169,7 @@ class Arena:
         self.pushes.reset(robots)
         self.sensor_noise[robots] = rng.uniform(-0.5, 1.2, count).clip(0)
         self.exploration[robots] = rng.random(count)
-        self.age[robots] = self.goal_left[robots] = self.speed[robots] = self.mean[robots] = 0
+        self.age[robots] = self.speed[robots] = self.mean[robots] = 0
         self._draw_goals(robots)
 
     def _draw_goals(self, robots: np.ndarray) -> None:
@@ -178,7 +183,7 @@ class Arena:
         posed = rng.random(count) < np.where(walk, 0.08, 0.3)
         goal[posed, goals.ARMS] = goals.draw_arms(rng, posed.sum())
         self.goal[robots] = goals.feasible(goal)
-        self.goal_left[robots] = rng.integers(40, 220, count)
+        self.goal_age[robots], self.goal_left[robots] = 0, rng.integers(40, 220, count)
 
 
 _HERE: list[Arena] = []  # a worker process's one arena

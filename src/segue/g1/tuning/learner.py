@@ -9,21 +9,30 @@ from segue.core.errors import needs_extra
 from segue.g1 import robot
 from segue.g1.teachers import gait
 from segue.g1.tuning.arena import CRITIC_INPUTS, Rollout
+from segue.learn.trainer import _has_bf16
 
 with needs_extra("train"):
     import torch
     from torch import Tensor, nn
 
-DISCOUNT, LAMBDA, CLIP = 0.99, 0.93, 0.2
-REWARD_SCALE = 0.02
+DISCOUNT, LAMBDA, CLIP = 0.99, 0.94, 0.2
+REWARD_SCALE = 0.015
 EPOCHS, MINIBATCHES = 3, 4
+CALIBRATION = 0.08  # the part of a shortfall that each update makes up
 SYMMETRY = 0.3
-ANCHOR = 0.5  # the pull towards the copied gait while nothing pushes
+ANCHOR = 1.5  # the pull towards the copied gait while nothing pushes
 
 
 def _mlp(*sizes: int) -> nn.Sequential:
     layers = [layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), nn.SiLU())]
     return nn.Sequential(*layers[:-1])
+
+
+def _whiten(values: Tensor, among: Tensor) -> Tensor:
+    """Zero mean and unit variance where `among` is 1, and zero elsewhere."""
+    count = among.sum().clamp(min=1)
+    centred = among * (values - (among * values).sum() / count)
+    return centred / ((centred.square().sum() / count).sqrt() + 1e-3)
 
 
 class Learner(nn.Module):
@@ -49,6 +58,7 @@ class Learner(nn.Module):
         ]:
             self.register_buffer(name, torch.tensor(array), persistent=False)
         self.to(device)
+        self.bf16 = _has_bf16(torch.device(device))
         self.optimisers = [
             torch.optim.Adam(net.parameters(), 1e-3, fused=True)
             for net in (self.actor, self.critic)
@@ -66,6 +76,12 @@ class Learner(nn.Module):
 
     def _mirrored(self, action: Tensor) -> Tensor:
         return action[:, self.joint_mirror] * self.joint_sign
+
+    def _run(self, net: nn.Sequential, inputs: Tensor) -> Tensor:
+        """The hidden layers in bfloat16, which halves an update's time."""
+        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.bf16):
+            hidden = net[:-1](inputs)
+        return net[-1](hidden.float())
 
     def _descend(self, which: int, loss: Tensor, rate: float) -> None:
         optimiser = self.optimisers[which]
@@ -106,19 +122,20 @@ class Learner(nn.Module):
                 self._both_inputs(data["inputs"].flatten(0, 1)),
                 data["action"].flatten(0, 1),
             )
-            before, anchor = self.actor(x), self.anchor(x)
+            before, anchor = self._run(self.actor, x), self._run(self.anchor, x)
             action = torch.stack([action, before[1] + self._mirrored(action - before[0])])
             present = log_prob(before, action)
             weight = (present[0] - data["log_prob"].flatten()).exp().clamp(max=2)
-            advantage = weight * (advantage - advantage.mean()) / (advantage.std() + 1e-6)
+            # Falls would drown the finer signal of following a goal, so each has its own scale.
+            advantage = weight * (_whiten(advantage, calm) + _whiten(advantage, 1 - calm))
 
         rate = self.rate.item()
         for _ in range(EPOCHS):
             for rows in torch.randperm(len(returns), device=returns.device).chunk(MINIBATCHES):
-                error = self.critic(critic_inputs[rows])[:, 0] - returns[rows]
+                error = self._run(self.critic, critic_inputs[rows])[:, 0] - returns[rows]
                 self._descend(1, error.square().mean(), 7e-4)
                 if divergence:
-                    mean = self.actor(x[:, rows])
+                    mean = self._run(self.actor, x[:, rows])
                     ratio = (log_prob(mean, action[:, rows]) - present[:, rows]).clamp(max=1).exp()
                     clipped = ratio.clamp(1 - CLIP, 1 + CLIP)
                     gain = torch.minimum(ratio * advantage[rows], clipped * advantage[rows])
@@ -128,6 +145,29 @@ class Learner(nn.Module):
         if divergence:
             moved = 0.5 * ((mean.detach() - before[:, rows]) / sigma).square().sum(-1).mean()
             self.rate.mul_((divergence / moved).pow(0.3).clamp(0.7, 1.2)).clamp_(1e-6, 1e-3)
+
+    @torch.no_grad()
+    def calibrate(self, rollout: Rollout) -> None:
+        """Ask for a little more of whatever the robots fell short of, in the first layer's weights.
+
+        Learning to resist pushes also resists the commanded speed, and the reward alone is slow to
+        make up for that. So each goal's shortfall is fitted as a line in the goal, a·g + b, and a
+        part of it is added to g. Speeds are fitted on robots that step, height on those that stand.
+        """
+        settled = rollout["settled"] > 0
+        weight, bias = self.actor[0].parameters()
+        first = gait.INPUTS - len(gait.GOAL_SCALE)
+        goal = rollout["inputs"][settled][:, first:]
+        shortfall = rollout["shortfall"][settled] * gait.GOAL_SCALE[:4]
+        for axis, standing in enumerate([False, False, False, True]):
+            rows = (goal[:, -1] > 0) == standing
+            x = np.c_[goal[rows, axis], np.full(rows.sum(), axis in (0, 3))]  # no sideways bias
+            line = np.linalg.solve(x.T @ x + 200 * np.eye(2), x.T @ shortfall[rows, axis])
+            slope, offset = (CALIBRATION * line).clip(-0.03, 0.03).tolist()
+            column = weight[:, first + axis].clone()
+            weight[:, first + axis] += slope * column
+            weight[:, -1] += (1 if standing else -1) * offset * column / gait.GOAL_SCALE[-1]
+            bias += (not standing) * offset * column
 
     def _advantages(self, data: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         """Generalised advantage estimates, and the critic's targets."""

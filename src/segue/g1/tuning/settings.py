@@ -11,7 +11,7 @@ class Tuning:
 
     ticks: int = 30_000_000
     """Simulated control ticks under reward, over all robots."""
-    imitation_ticks: int = 600_000
+    imitation_ticks: int = 400_000
     """Ticks spent copying FALCON before that."""
     robots: int = 1536
     """How many robots run at once, over all workers."""

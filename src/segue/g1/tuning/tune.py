@@ -67,6 +67,7 @@ def tune(out: str | Path, tuning: Tuning, workers: int | None = None) -> None:
                 rollout = _gather(current)
                 warm = done >= CRITIC_HEAD_START * rollout["reward"].size
                 learner.improve(rollout, std, divergence * warm)
+                learner.calibrate(rollout)
                 done += rollout["reward"].size
                 falls = rollout["fell"].sum() / max(rollout["push_began"].sum(), 1)
                 advance(
