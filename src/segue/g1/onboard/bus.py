@@ -65,7 +65,7 @@ class Network:
 def idl_type(dtype: np.dtype) -> Any:
     """The type that DDS announces for `dtype`, and that peers compare with their own."""
     if dtype.subdtype:
-        return types.array[idl_type(dtype.base), dtype.shape[0]]
+        return types.array(idl_type(dtype.base), dtype.shape[0])
     if dtype.names is None or dtype.metadata is None:
         return _OCTET if dtype == np.uint8 else getattr(types, dtype.name)
     name = dtype.metadata["typename"]

@@ -15,7 +15,7 @@ from segue.g1.onboard.inbox import STAND, Inbox, Udp
 from segue.g1.onboard.journal import Journal, Timing
 from segue.g1.onboard.link import Motors, Senses
 from segue.g1.onboard.safety import Fault, Limits, Request, Stage
-from segue.g1.onboard.supervised import Pilot
+from segue.g1.onboard.supervised import Driver
 from segue.g1.onboard.watchdog import Watchdog
 
 if TYPE_CHECKING:
@@ -68,14 +68,17 @@ class Loop:
             )
         self.senses, self.journal = senses, journal
         self._controller, self._control, self._limits = controller, control, limits
-        self._pilot, self._taster = Pilot(controller, limits), controller.fork()
-        self.supervisor = self._pilot.supervisor
+        self._driver, self._taster = Driver(controller, limits), controller.fork()
+        self._taster.step(_AT_REST)  # a graph's first run is its slowest
+        self.supervisor = self._driver.supervisor
         self._shadow, self._free_text = shadow and not control, free_text
         self._link_delay_s, self._now = link_delay_s, now
         self.requests: deque[Request] = deque(maxlen=16)
         """The operator's, from any thread."""
         self._stop_asked = False
-        self._command, self._owed, self.callback_s = STAND, 0, 0.0
+        self._command, self._owed = STAND, 0
+        self.callbacks_s = deque([0.0], maxlen=2)
+        """The last two ticks' times from state message in to command out."""
         self._began_s = self._sent_s = np.inf
         self.inbox = Inbox(udp, self._vet, self.stop, now)
 
@@ -102,10 +105,10 @@ class Loop:
             supervisor.skip_to_running()
         if supervisor.stage is Stage.RUNNING and not supervisor.ticks:
             self._start_policy()
-        # This tick's own work is yet to be done, so the last tick's stands in for it.
-        delay_s = age_s + self.callback_s + self._link_delay_s
+        # This tick's own work is yet to be done. One slow tick says little about the next.
+        delay_s = age_s + min(self.callbacks_s) + self._link_delay_s
         reach_s = self._controller.max_delay_s
-        target = self._pilot.target(state, min(delay_s, reach_s))
+        target = self._driver.target(state, min(delay_s, reach_s))
         if hung := self._hung(self._now()):
             supervisor.trip(hung)
             target = None
@@ -117,8 +120,8 @@ class Loop:
         running = supervisor.stage is Stage.RUNNING
         if running:
             self._controller.finish()
-        self.callback_s = sent_s - taken_s
-        timing = Timing(self.callback_s, sent_s - due_s, self._now() - sent_s, delay_s)
+        self.callbacks_s.append(sent_s - taken_s)
+        timing = Timing(sent_s - taken_s, sent_s - due_s, self._now() - sent_s, delay_s)
         overran = timing.tick > self._limits.tick_s
         overran |= running and delay_s > max(reach_s, self._limits.tick_s)
         supervisor.timed(overran)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from segue.g1.controller import Controller
 
 
-class Pilot:
+class Driver:
     """Gives the command that the supervisor's stage calls for."""
 
     def __init__(self, controller: "Controller", limits: Limits) -> None:
@@ -47,8 +47,8 @@ class Supervised:
     """
 
     def __init__(self, controller: "Controller", limits: Limits | None = None) -> None:
-        self._controller, self._pilot = controller, Pilot(controller, limits or Limits())
-        self.supervisor = self._pilot.supervisor
+        self._controller, self._driver = controller, Driver(controller, limits or Limits())
+        self.supervisor = self._driver.supervisor
         self.reset()
 
     def __getattr__(self, name: str) -> Any:
@@ -78,6 +78,6 @@ class Supervised:
         sent = state.q if self._sent is None else self._sent
         torque = (kp * (sent - state.q) - kd * state.dq).clip(-robot.EFFORT, robot.EFFORT)
         self.supervisor.advance((state, torque))
-        target = self._pilot.target(state, delay_s)
+        target = self._driver.target(state, delay_s)
         self._sent = state.q + (kd - DAMPING) / kp * state.dq if target is None else target
         return self._sent

@@ -41,7 +41,7 @@ class Watchdog:
                     f"{network.domain}",
                     f"{hang_s}",
                 ],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 start_new_session=True,  # out of reach of the terminal's Ctrl-C and Ctrl-Z
             )
         self._unanswered, self._patience = 0, max(ECHO_TICKS, hang_s * robot.HZ)
