@@ -1,0 +1,78 @@
+"""One thread runs the policy, on whatever requests are waiting when it becomes free."""
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Sequence
+
+from segue.core.errors import LinkError
+from segue.core.policy import Policy, Request, predict_all
+from segue.core.spec import Rows
+from segue.net.metrics import Metrics
+
+log = logging.getLogger(__name__)
+
+
+class Job:
+    """A request on its way through the queue. Setting `request` to None withdraws it."""
+
+    __slots__ = ("answer", "done", "finished", "queued", "request", "started")
+
+    answer: Rows | Exception
+
+    def __init__(self, request: Request) -> None:
+        self.request: Request | None = request
+        self.queued = self.started = self.finished = time.perf_counter()
+        self.done = threading.Lock()  # the cheapest event there is
+        self.done.acquire()
+
+
+class Batcher:
+    """A bounded queue in front of a policy. No request ever waits for a batch to fill."""
+
+    def __init__(self, policy: Policy, metrics: Metrics, max_batch: int, max_queue: int) -> None:
+        self._policy, self._metrics, self._max_queue = policy, metrics, max_queue
+        # Without `predict_batch`, a batch would only hold back the answers that are ready first.
+        self.max_batch = max_batch if hasattr(policy, "predict_batch") else 1
+        self._waiting: queue.SimpleQueue[Job] = queue.SimpleQueue()
+        self._door = threading.Lock()
+        metrics.waiting.set_function(self._waiting.qsize)
+
+    def submit(self, request: Request) -> Job:
+        job = Job(request)
+        with self._door:
+            if self._waiting.qsize() >= self._max_queue:
+                raise LinkError(f"The server is busy: its queue of {self._max_queue} is full.")
+            self._waiting.put(job)
+        return job
+
+    def work(self, wait_s: float) -> None:
+        """Answer one batch, if a request comes within `wait_s`."""
+        try:
+            jobs = [self._waiting.get(timeout=wait_s)]
+        except queue.Empty:
+            return
+        while len(jobs) < self.max_batch and not self._waiting.empty():
+            jobs.append(self._waiting.get_nowait())
+        if wanted := [(job, request) for job in jobs if (request := job.request) is not None]:
+            self._answer(wanted)
+
+    def _answer(self, batch: Sequence[tuple[Job, Request]]) -> None:
+        started = time.perf_counter()
+        answers: Sequence[Rows | Exception]
+        try:
+            answers = list(predict_all(self._policy, [request for _, request in batch]))
+        except Exception as error:  # the policy is the user's code; its client is told
+            if len(batch) > 1:  # one robot's bad request must not fail the others
+                for each in batch:
+                    self._answer([each])
+                return
+            log.exception("The policy failed on a request.")
+            answers = [error]
+        finished = time.perf_counter()
+        self._metrics.batch.observe(len(batch))
+        self._metrics.inference.observe(finished - started)
+        for (job, _), answer in zip(batch, answers, strict=True):
+            job.answer, job.started, job.finished = answer, started, finished
+            job.done.release()

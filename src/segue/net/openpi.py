@@ -1,0 +1,164 @@
+"""The client of a Segue server, and of a stock openpi server, which ignores seeds and prefixes."""
+
+import logging
+import ssl
+from functools import partial
+from typing import Any
+
+from websockets.client import ClientProtocol
+from websockets.exceptions import InvalidURI
+from websockets.uri import parse_uri
+
+from segue.core.errors import ConfigError, FormatError, LinkError, ObservationError, PolicyError
+from segue.core.policy import Request
+from segue.core.spec import Spec
+from segue.net import access, images, limits, protocol
+from segue.net.remote import Answer, StreamRemote, reported
+from segue.net.stream import Buffer, Stream
+from segue.net.websocket import WebSocket
+
+log = logging.getLogger(__name__)
+
+# Compression runs at about twice this rate, so it pays on any link that is slower.
+_SLOW_BYTES_PER_MS = 60_000
+_SLOW_TRIPS = 3
+
+
+class WebSocketPolicy(StreamRemote):
+    """A policy at `ws://` or `wss://`.
+
+    Attributes:
+        transport: How images travel now: `raw`, `lossless` or `jpeg`.
+    """
+
+    transport = "raw"
+    _hello: protocol.Hello | None = None
+    _number = _slow_trips = 0
+
+    @property
+    def is_segue(self) -> bool:
+        return self._hello is not None
+
+    def _greet(self, deadline: float) -> bytes | protocol.Hello:
+        secure = self.url.scheme == "wss"
+        if self.options.ca_file is not None and not secure:
+            raise ConfigError(f"ca_file is for wss:// URLs, and {self.name} is not encrypted.")
+        tls = access.client_tls(self.options.ca_file) if secure else None
+        stream = self._dial(deadline)
+        if tls is not None:
+            try:
+                stream.secure(tls, self.address[0])
+            except ssl.SSLCertVerificationError as error:
+                raise ConfigError(
+                    f"{self.url.geturl()} is not trusted: {error.verify_message}. For a "
+                    "self-signed certificate, give it as ca_file."
+                ) from None
+        self._upgrade(stream)
+        self.socket = WebSocket(stream, client=True)
+        metadata = self.socket.receive()
+        if isinstance(metadata, str):
+            raise FormatError(f"{self.url.geturl()} sent text, not a policy server's metadata.")
+        return protocol.read_hello(protocol.decode(metadata, dict)) or bytes(metadata)
+
+    def _upgrade(self, stream: Stream) -> None:
+        url = self.url.geturl()
+        try:
+            uri = parse_uri(url)
+        except InvalidURI as error:
+            raise ConfigError(str(error)) from None
+        uri.port = self.address[1]
+        handshake = ClientProtocol(uri)
+        request = handshake.connect()
+        if key := access.api_key(self.options.api_key):
+            request.headers["Authorization"] = f"Api-Key {key}"
+        handshake.send_request(request)
+        stream.write(request.serialize())
+        head = stream.read_head()
+        status = head[9:12].decode(errors="replace")
+        if status in ("401", "403"):
+            problem = "refused the API key" if key else "needs an API key"
+            raise ConfigError(f"{url} {problem}. Set {access.KEY_VARIABLE} to the server's key.")
+        if status.startswith("5") or status == "429":
+            raise LinkError(f"{url} is busy or unavailable (HTTP {status}).")
+        handshake.receive_data(head)
+        if status != "101" or handshake.handshake_exc is not None:
+            first_line = protocol.printable(head.partition(b"\r")[0].decode(errors="replace"))
+            raise ConfigError(f"{url} is not a WebSocket server. It answered {first_line!r:.80}.")
+
+    def _describe(self, identity: bytes | protocol.Hello) -> Spec:
+        options, local = self.options, access.is_loopback(self.address[0])
+        if not local and self.url.scheme == "ws" and access.api_key(options.api_key):
+            log.warning("The API key travels to %s unencrypted. Prefer wss://.", self.name)
+        if isinstance(identity, bytes):
+            return options.complete(f"The openpi server at {self.name}")
+        options.confirm(self.name, identity.spec)
+        self._hello, self.name = identity, protocol.printable(identity.name)
+        if options.jpeg is not None:
+            self.transport = "jpeg"
+        elif not local if options.compress is None else options.compress:
+            self.transport = "lossless"
+        return identity.spec
+
+    def _is_same(self, identity: bytes | protocol.Hello) -> bool:
+        if self._hello is not None and isinstance(identity, protocol.Hello):
+            return self._hello.matches(identity)
+        return super()._is_same(identity)
+
+    def _is_open(self, deadline: float) -> bool:
+        if self._stream is None:
+            return False
+        self._stream.deadline = deadline
+        try:
+            return not self.socket.poll()
+        except ConnectionError:
+            return False
+
+    def _encode(self, request: Request) -> list[Buffer]:
+        message = dict(request.observation)
+        if self.transport != "raw":
+            message = images.map_images(
+                message, self.spec, partial(images.compress, jpeg=self.options.jpeg)
+            )
+        if self.is_segue:
+            self._number += 1
+            message[protocol.KEY] = protocol.extras_of(request, self._number)
+        parts = protocol.encode(message)
+        self.sent_bytes = sum(map(len, parts))
+        if self.sent_bytes > limits.MESSAGE_BYTES:
+            raise ObservationError(
+                f"The observation takes {self.sent_bytes / limits.MIB:.0f} MiB, over the limit of "
+                f"{limits.MESSAGE_BYTES // limits.MIB}. Give image_size, or declare the sizes."
+            )
+        return parts
+
+    def _exchange(self, message: list[Buffer], deadline: float) -> Answer:
+        self.socket.send(message)
+        answer = self._receive()
+        while self.is_segue and self._number_of(answer) != self._number:
+            answer = self._receive()  # that one was a duplicate of an earlier answer
+        timing = answer.get("server_timing")
+        queue_ms = reported(timing, "queue_ms") or 0.0
+        return Answer(answer.get("actions"), queue_ms, reported(timing, "infer_ms"))
+
+    def _receive(self) -> dict[Any, Any]:
+        data = self.socket.receive()
+        if not isinstance(data, str):
+            return protocol.decode(data)
+        if self.is_segue:
+            raise protocol.error_from(data)
+        last_line = data.strip().rpartition("\n")[2]
+        raise PolicyError(f"The policy at {self.name} failed: {protocol.printable(last_line)}")
+
+    def _number_of(self, answer: dict[Any, Any]) -> int:
+        if not isinstance(number := answer.get(protocol.KEY), int):
+            raise FormatError(f"{self.url.geturl()} did not say which request it answered.")
+        return number
+
+    def _record(self, answer: Answer, encode_ms: float, trip_ms: float) -> None:
+        super()._record(answer, encode_ms, trip_ms)
+        # A tunnel makes a slow link look like loopback, until it is timed.
+        if self.transport == "raw" and self.is_segue and self.options.compress is None:
+            slow = self.timing["network"] > max(self.sent_bytes / _SLOW_BYTES_PER_MS, 2.0)
+            self._slow_trips = self._slow_trips + 1 if slow else 0
+            if self._slow_trips == _SLOW_TRIPS:
+                self.transport = "lossless"
