@@ -38,6 +38,18 @@ def test_a_diffusion_policy_gives_the_same_numbers(options, tmp_path):
     assert_same(policy, round_trip(policy, tmp_path), zoo.mixed_requests(15))
 
 
+def test_a_sampler_that_amplifies_rounding_exports_only_up_to_a_limit(tmp_path):
+    def policy(gain):
+        mix = gain * torch.linalg.qr(torch.randn(24, 24))[0]
+        return FlowPolicy(lambda x, *_: (x.flatten(1).detach() @ mix).sin().view_as(x), zoo.spec())
+
+    touchy, requests = policy(25), zoo.mixed_requests(16)
+    chunks = round_trip(touchy, tmp_path).predict_batch(requests)
+    assert np.median(np.abs(chunks - touchy.predict_batch(requests))) < 1e-3
+    with pytest.raises(ConfigError, match="differs from PyTorch"):
+        round_trip(policy(1000), tmp_path)
+
+
 def test_units_travel_with_the_bundle(tmp_path):
     scales = Normalization(Scale([1, 2], [0.5, 2]), {"state": Scale(1, 2)})
     spec = replace(zoo.spec(), actions=segue.ActionSpace(2, "position", names=("pan", "lift")))

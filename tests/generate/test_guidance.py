@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from segue import Prefix, Request
+from segue import ConfigError, Prefix, Request
 from segue.generate import DiffusionPolicy, FlowPolicy
 from segue.generate.ddim import cosine_schedule, ddim_step
 from segue.generate.guidance import Guidance
@@ -133,9 +133,10 @@ def test_rows_past_a_short_plan_are_as_free_as_with_no_prefix():
     assert (guided[:3] != free[:3]).all()
 
 
-def test_a_denoiser_that_ignores_its_sample_feels_no_pull():
-    policy = DiffusionPolicy(lambda x, *_: torch.ones_like(x), zoo.spec(), predicts="sample")
-    np.testing.assert_array_equal(policy.predict(zoo.request()), np.ones(SHAPE))
+def test_a_denoiser_with_no_gradient_is_an_error_and_not_a_run_without_guidance():
+    policy = DiffusionPolicy(torch.no_grad()(sample_model), zoo.spec(), predicts="sample")
+    with pytest.raises(ConfigError, match="exact=False"):
+        policy.predict(zoo.request())
 
 
 @pytest.mark.parametrize("eta", [0, 0.5, 1])

@@ -3,28 +3,31 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from segue.bundle.folder import Bundle, write_bundle
 from segue.bundle.policy import KIND, BundlePolicy, Settings
-from segue.bundle.sampling import MODES, OBSERVATION
+from segue.bundle.sampling import MODES, OBSERVATION, Batch
 from segue.core.checks import check_int
 from segue.core.errors import ConfigError, ObservationError, needs_extra
 from segue.core.observation import conform, leaves
 from segue.core.policy import Observation, Prefix, Request
-from segue.core.spec import Feature, Spec
+from segue.core.spec import Feature, Rows, Spec
 from segue.generate.policy import GenerativePolicy
 
 with needs_extra("train"):
     from segue.generate.compiler import compile_graphs
 
 TOLERANCE = 1e-5
+ULPS = 8
 DRAWS = 4
 
 
@@ -133,24 +136,38 @@ class _Probes:
 
 
 def _check(probes: _Probes, sizes: Sequence[int], bundle: Bundle) -> None:
-    """Every row of every graph must match eager, relative to the actions' size if that exceeds 1.
+    """Every row of every graph must match eager.
 
     A row gets several draws, because the gradient of a ReLU jumps where rounding flips its sign.
     """
     exported = BundlePolicy(bundle)
-    for size in sizes:
-        for mode in MODES:
-            least = np.full(size, np.inf)
-            for _ in range(DRAWS):
-                requests = probes.draw(mode, size)
-                eager = probes.policy.predict_batch(requests)
-                errors = np.abs(exported.predict_batch(requests) - eager).max((1, 2))
-                least = np.fmin(least, errors / np.abs(eager).max((1, 2), initial=1))
-                if least.max() <= TOLERANCE:
-                    break
-            else:
-                raise ConfigError(
-                    f"Nothing was saved: the exported policy differs from PyTorch by "
-                    f"{least.max():.1e} ({mode}, batch of {size}), and {TOLERANCE:g} is allowed. "
-                    "The model must depend only on its arrays, and keep no state between calls."
-                )
+    for size, mode in product(sizes, MODES):
+        failing = np.ones(size, bool)
+        for _ in range(DRAWS):
+            batch = probes.policy.pack(probes.draw(mode, size))
+            eager = probes.policy.run(batch)
+            errors = _distance(exported.run(batch), eager)
+            if not (errors <= TOLERANCE).all():
+                allowed = np.clip(ULPS * _rounding(probes.policy, batch, eager), TOLERANCE, 1e-3)
+                failing &= ~(errors <= allowed)
+            if (errors <= TOLERANCE).all() or not failing.any():
+                break
+        else:
+            raise ConfigError(
+                f"Nothing was saved: the exported policy differs from PyTorch by "
+                f"{errors.max():.1e} ({mode}, batch of {size}), and {TOLERANCE:g} is allowed. "
+                "The model must depend only on its arrays, and keep no state between calls."
+            )
+
+
+def _distance(chunks: Rows, eager: Rows) -> NDArray[np.float32]:
+    """The largest difference in each chunk, relative to its size if that exceeds 1."""
+    return np.abs(chunks - eager).max((1, 2)) / np.abs(eager).max((1, 2), initial=1)
+
+
+def _rounding(policy: GenerativePolicy, batch: Batch, eager: Rows) -> NDArray[np.float32]:
+    """How far the last bit of the noise moves PyTorch's own answer. No export can be closer."""
+    if not np.array_equal(policy.run(batch), eager):
+        return np.zeros(len(eager), np.float32)  # the model does not even repeat itself
+    nudged = batch.controls | {"noise": np.nextafter(batch.controls["noise"], np.float32(np.inf))}
+    return _distance(policy.run(dataclasses.replace(batch, controls=nudged)), eager)

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from segue.core.errors import ConfigError
+
 Denoiser = Callable[[Tensor], tuple[Tensor, Tensor]]
 """From x to x̂, and one more tensor that the sampler needs from the same pass."""
 
@@ -47,6 +49,12 @@ class Guidance:
 
 def _gradient(scalar: Tensor, x: Tensor) -> Tensor:
     """Giving autograd a vector instead would import SymPy, for a second, in mid-run."""
-    if not scalar.requires_grad:  # the model gives x̂ from the observation alone
-        return torch.zeros_like(x)
-    return torch.autograd.grad(scalar, x, materialize_grads=True)[0]
+    gradient = (
+        torch.autograd.grad(scalar, x, allow_unused=True)[0] if scalar.requires_grad else None
+    )
+    if gradient is None:
+        raise ConfigError(
+            "Exact guidance needs the gradient of the model's output with respect to x, and there "
+            "is none. Remove torch.no_grad() or detach() from the model, or use RTC(exact=False)."
+        )
+    return gradient

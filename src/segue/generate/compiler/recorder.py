@@ -53,9 +53,10 @@ class _NoEscape(TorchFunctionMode):
         self.memory = memory
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is functional.one_hot and (classes := [*args[1:], *(kwargs or {}).values()]):
-            # PyTorch's own reads the indices to check their range.
-            return (args[0][..., None] == torch.arange(classes[0])).long()
+        if func is functional.one_hot:
+            classes = next(iter([*args[1:], *(kwargs or {}).values()]), -1)
+            if classes > 0:  # PyTorch's own reads the indices to check their range
+                return (args[0][..., None] == torch.arange(classes)).long()
         if func is torch._nested_tensor_from_mask_left_aligned:
             return False  # nn.TransformerEncoder asks, to choose a fused path
         leaves = func in (Tensor.numpy, Tensor.tolist, Tensor.__array__)
