@@ -1,0 +1,72 @@
+"""Classifier guidance on the predicted states, with every edit bounded.
+
+All built-in axes are one product each way. With R reading each axis from the horizon and D
+spreading an edit along it,
+
+    s̃ = ŝ + clip(gain ⊙ (clip(goal) − ŝ·R), ±bound) · D
+
+which is a step down the cost ½·Σ gain·(goal − ŝ·R)², preconditioned so that the present, which is
+already decided, stays as it is.
+"""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from segue.core.errors import ConfigError
+from segue.g1 import motion, robot
+from segue.g1.model.network import PredActor
+from segue.g1.steering import AXES
+
+Cost = Callable[[Tensor], Tensor]
+"""From `(B, ticks, 192)` predicted motion, as `segue.g1.motion` lays it out, to a cost.
+
+Columns that the network does not predict are zero. Scale the cost to set its strength.
+"""
+
+COST_BOUND = 3.0
+"""The largest edit by all costs together, in standard deviations of the training data."""
+
+
+class Guide:
+    """Edits a clean prediction of the state stream."""
+
+    def __init__(self, model: PredActor, costs: Sequence[Cost] = ()) -> None:
+        self.units, self.architecture, self.costs = model.units, model.architecture, costs
+        columns, past = self.architecture.columns, self.architecture.past
+        ahead = (torch.arange(self.architecture.state_slots) - past).float()
+        ramp = ahead.clamp(min=0) / ahead[-1]
+        read = torch.zeros(len(ahead), len(AXES))
+        write = torch.zeros(len(AXES), len(ahead), len(columns))
+        for index, axis in enumerate(AXES):
+            read[:, index] = ahead >= 0 if axis.is_rate else ramp > 0.75
+            write[index, :, columns.index(axis.column)] = ramp
+            if axis.column == motion.VZ:
+                write[index, :, motion.HEIGHT] = robot.DT * ramp.cumsum(0)
+        self.columns = [columns.index(axis.column) for axis in AXES]
+        self.read = read / read.sum(0)
+        self.write = (write / self.units.state.std @ self.units.projection).flatten(1)
+        self.low, self.high = torch.tensor([axis.span for axis in AXES]).T
+        self.bound = torch.tensor([axis.bound for axis in AXES])
+
+    def __call__(self, states: Tensor, goal: Tensor, gain: Tensor) -> Tensor:
+        predicted = (self.units.motion(states, self.columns) * self.read).sum(1)
+        error = goal.maximum(self.low).minimum(self.high) - predicted
+        edit = (gain * error).maximum(-self.bound).minimum(self.bound)
+        guided = states + (edit @ self.write).view_as(states)
+        return guided + self._descent(states) if self.costs else guided
+
+    def _descent(self, states: Tensor) -> Tensor:
+        """Down the users' costs, in normalised units."""
+        with torch.enable_grad():
+            scores = (states @ self.units.inverse).detach().requires_grad_()
+            future = self.units.state.restore(scores)[:, self.architecture.past :]
+            whole = future.new_zeros(*future.shape[:2], motion.SIZE)
+            whole[..., list(self.architecture.columns)] = future
+            total = sum(torch.as_tensor(cost(whole)).sum() for cost in self.costs)
+            if not (isinstance(total, Tensor) and total.requires_grad):
+                raise ConfigError("A cost must be computed from the motion with torch operations.")
+            step = -torch.autograd.grad(total, scores)[0]
+        largest = step.abs().amax((1, 2), keepdim=True)
+        return step / (largest / COST_BOUND).clamp(min=1) @ self.units.projection

@@ -1,0 +1,1 @@
+"""Distilling the teachers into PredActor: windows, the loss, DAgger and the ablations."""
