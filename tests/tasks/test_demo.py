@@ -3,7 +3,7 @@ import pytest
 from shapely import Point, Polygon
 
 from segue.core.task import Outcome
-from segue.tasks.demo import PUCK, STAGE, Expert, Slalom
+from segue.tasks.demo import FINISH, PILLAR_X, PUCK, Expert, Slalom
 
 SEEDS = range(100)
 
@@ -19,7 +19,7 @@ def drive(act):
 def test_the_expert_succeeds_and_takes_both_routes():
     episodes = Slalom().demonstrations(SEEDS)
     assert len(episodes) == len(SEEDS)
-    at_pillar = [one["course"][np.argmax(one["position"][:, 0] > STAGE / 2), 1] for one in episodes]
+    at_pillar = [one["course"][np.argmax(one["position"][:, 0] > PILLAR_X), 1] for one in episodes]
     assert 0.35 < np.mean(np.array(at_pillar) > 0) < 0.65
 
 
@@ -49,7 +49,9 @@ def test_dawdling_times_out_and_charging_collides():
 def test_the_puck_collides_exactly_where_the_scene_shows_a_touch(seed):
     task = Slalom()
     task.reset(SEEDS)
-    task.position[:] = np.random.default_rng(seed).uniform((0, -0.7), (4.6, 0.7), (len(SEEDS), 2))
+    task.position[:] = np.random.default_rng(seed).uniform(
+        (0, -0.7), (FINISH, 0.7), (len(SEEDS), 2)
+    )
     task.step(np.zeros((len(SEEDS), 2)))
     for episode, outcome in enumerate(task.outcome):
         puck = Point(task.position[episode])

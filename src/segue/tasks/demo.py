@@ -19,15 +19,18 @@ from segue.core.task import Outcome, Scene, Shape
 
 Floats = NDArray[np.float64]
 
-# Metres and seconds. Stage k runs from x = k·STAGE to its gate, with its pillar half way.
+# Metres and seconds. Stage k runs from x = k·STAGE to its gate: a straight, then a swerve
+# with the pillar at its middle.
 HZ = 50.0
 STAGES = 3
-STAGE = 1.5
+STAGE = 2.0
+SWERVE = 1.5
+PILLAR_X = STAGE - SWERVE / 2
 FINISH = STAGES * STAGE + 0.15
 BANK = 0.9
 PUCK = 0.06
 PILLAR = 0.16
-GATE_HALF_WIDTH = 0.29
+GATE_HALF_WIDTH = 0.32
 GATE_HALF_DEPTH = 0.03
 SWAY = 0.1
 GUST = 0.2
@@ -51,17 +54,17 @@ class Slalom:
     name = "demo"
     hz = HZ
     actions = ActionSpace(2, "delta", low=-TOP_SPEED, high=TOP_SPEED, names=("forward", "left"))
-    max_steps = 250
+    max_steps = 300
 
     def reset(self, seeds: Sequence[int]) -> Observation:
         draws = np.array([np.random.default_rng(seed).uniform(-1, 1, (5, 5)) for seed in seeds])
         start, lanes, self._sway_phase, self._sway_rate, self._leaves = draws.transpose(1, 0, 2)
         # A random start keeps the obstacles from lining up with any replanning period.
-        self.position = start[:, :2] * (0.25, 0.1) - (0.5, 0)
+        self.position = start[:, :2] * (0.3, 0.1)
         self.velocity = np.zeros_like(self.position)
         self._start_x = self.position[:, 0].copy()
         self._lanes = 0.12 * lanes
-        self._winds = GUST * np.array([wander(seed, 1, 0.05, 0.5) for seed in seeds])
+        self._winds = GUST * np.array([wander(seed, 1, 0.05, 0.4) for seed in seeds])
         self._episodes = np.arange(len(seeds))
         self._ticks = np.zeros(len(seeds), int)
         self.outcome = np.full(len(seeds), Outcome.RUNNING, np.int8)
@@ -104,7 +107,7 @@ class Slalom:
     def _collides(self) -> NDArray[np.bool_]:
         x, y = self.position.T
         stage = np.minimum(self.stage, STAGES - 1)
-        to_pillar = np.hypot(x - (stage + 0.5) * STAGE, y - self.pillar(stage)[0]) - PILLAR
+        to_pillar = np.hypot(x - stage * STAGE - PILLAR_X, y - self.pillar(stage)[0]) - PILLAR
         gate = np.clip(np.rint(x / STAGE), 1, STAGES).astype(np.int64)
         to_wall = np.hypot(
             np.maximum(abs(x - gate * STAGE) - GATE_HALF_DEPTH, 0),
@@ -126,12 +129,12 @@ class Slalom:
         }
 
     def scene(self, episode: int = 0) -> Scene:
-        left, right = -0.9, FINISH + 0.35
+        left, right = -0.45, FINISH + 0.35
         shapes = [Shape("goal", _box(FINISH, -BANK, right, BANK))]
         shapes += self._blown_leaves(episode, left, right)
         for stage in range(STAGES):
             y = float(self.pillar(np.full_like(self._ticks, stage))[0][episode])
-            shapes.append(Shape("obstacle", [((stage + 0.5) * STAGE, y)], PILLAR))
+            shapes.append(Shape("obstacle", [(stage * STAGE + PILLAR_X, y)], PILLAR))
             x, y = (stage + 1) * STAGE, float(self._lanes[episode, stage + 1])
             for side in (-1, 1):
                 edge = y + side * GATE_HALF_WIDTH
@@ -164,24 +167,24 @@ class Slalom:
 
 
 class Expert:
-    """Follows a curve past a random side of each pillar, a little early or late, and unsteadily."""
+    """Follows a curve past a random side of each pillar, with a slightly unsteady hand."""
 
     CRUISE = 1.6
     BERTH = 0.45
-    GAIN = 7.0
+    GAIN = 5.0
     TREMOR = 0.05
-    LOOK = 0.15
+    LOOK = 0.1
 
     def __init__(self, task: Slalom, seeds: Sequence[int]) -> None:
         self._task = task
-        draws = np.array([np.random.default_rng([seed, 2]).uniform(-1, 1, 6) for seed in seeds])
-        self._sides, self._early = np.sign(draws[:, 1:]), 0.08 * draws[:, 0]
+        sides = [np.random.default_rng([seed, 2]).choice([-1, 1], STAGES + 1) for seed in seeds]
+        self._sides = np.array(sides)
         self._tremor = self.TREMOR * np.array([wander(seed, 3, 0.3, 2.5) for seed in seeds])
 
     def act(self, tick: int) -> NDArray[np.float32]:
         task = self._task
         x, y = (task.position + LAG_S * task.velocity).T  # where the puck would coast to
-        here, ahead = (self._route(x + self._early + look) for look in (0, self.LOOK))
+        here, ahead = self._route(x), self._route(x + self.LOOK)
         slope = (ahead - here) / self.LOOK
         forward = self.CRUISE / np.hypot(1, slope)
         left = slope * forward + self.GAIN * (here - y) - task.wind + self._tremor[:, tick]
@@ -190,8 +193,8 @@ class Expert:
 
     def _route(self, x: Floats) -> Floats:
         """The y to be at: briskly out to the pillar's side, then gently in to the next gate."""
-        stage, along = np.divmod(np.clip(x / STAGE, 0, STAGES), 1)
-        stage = stage.astype(np.int64)
+        stage = np.clip(x // STAGE, 0, STAGES).astype(np.int64)
+        along = np.maximum((x - stage * STAGE - PILLAR_X) / SWERVE + 0.5, 0)
         side = np.take_along_axis(self._sides, stage[:, None], 1)[:, 0]
         beside = self._task.pillar(stage)[0] + side * self.BERTH
         gate = self._task.gate(stage + (along > 0.5))
