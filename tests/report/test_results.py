@@ -49,7 +49,7 @@ def test_several_tasks_are_counted_and_not_pooled():
 
 def test_two_settings_of_one_strategy_keep_their_own_names_and_colours():
     first, second = looks({text: text for text in ("rtc", "rtc:mask=hard")}).values()
-    assert (first.name, second.name) == ("rtc", "rtc:mask=hard")
+    assert (first.name, second.name) == ("RTC", "RTC (mask=hard)")
     assert first.colour != second.colour
 
 

@@ -95,7 +95,7 @@ def built_in(strategy: str) -> Look | None:
 def looks(strategies: Mapping[str, str]) -> dict[str, Look]:
     """A look for each label, given its strategy.
 
-    The label `rtc:every=4` reads "RTC", unless it stands beside another RTC.
+    The label `rtc:every=4` reads "RTC", or "RTC (every=4)" beside another RTC.
     """
     families = {label: built_in(strategy) for label, strategy in strategies.items()}
     uses = Counter(filter(None, families.values()))
@@ -103,12 +103,11 @@ def looks(strategies: Mapping[str, str]) -> dict[str, Look]:
     spare = cycle([colour for colour in _SPARE if colour not in taken])
     found: dict[str, Look] = {}
     for label, family in families.items():
-        named = family and uses[family] == 1 and built_in(label) == family
+        name, settings = label, label.partition(":")[2]
+        if family and built_in(label) == family:
+            name = family.name + (f" ({settings})" if settings and uses[family] > 1 else "")
         first = family and all(look.colour != family.colour for look in found.values())
-        found[label] = Look(
-            family.name if family and named else label,
-            family.colour if family and first else next(spare),
-        )
+        found[label] = Look(name, family.colour if family and first else next(spare))
     return found
 
 
