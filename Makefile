@@ -2,10 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 
-.PHONY: demo g1 setup test lint format speed
+.PHONY: demo demo-policy g1 setup test lint format speed
 
 demo: .venv/demo.ok  ## Compare the strategies and open the report. No torch.
 	$(BIN)/segue demo
+
+demo-policy: .venv/train.ok  ## Rebuild the shipped demo policy from nothing.
+	$(BIN)/segue collect --task demo --episodes 2000 --out runs/demo-policy/data
+	$(BIN)/segue train runs/demo-policy/data --out runs/demo-policy/model.ckpt --steps 4000 --lr 0.008
+	$(BIN)/segue export runs/demo-policy/model.ckpt --out src/segue/policies/demo
 
 g1: .venv/g1-sim.ok  ## Steer the simulated humanoid in a browser.
 	$(BIN)/segue g1 view

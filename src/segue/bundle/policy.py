@@ -28,6 +28,8 @@ class Settings:
 class BundlePolicy(SampledPolicy):
     """Gives the numbers of the policy that was exported. Threads may share it."""
 
+    any_thread = True
+
     def __init__(self, bundle: Bundle, threads: int = 1, batching: bool = False) -> None:
         settings = bundle.metadata(Settings)
         self.spec, self.noise_shape, self.info = settings.spec, settings.noise_shape, settings.info

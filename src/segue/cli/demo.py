@@ -1,8 +1,10 @@
 """`segue demo`."""
 
+import sys
 import tempfile
 import webbrowser
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -17,12 +19,15 @@ from segue.bench.sweep import episode_seeds, evaluate
 from segue.control.trace import Trace, read_trace
 from segue.core.errors import needs_extra
 from segue.core.files import check_writable
+from segue.core.policy import Policy
 from segue.learn.progress import progress_bar
 from segue.loading import load
 from segue.strategies import parse_strategy
 from segue.tasks import make_task
 
-STRATEGIES = ("sync", "replace", "blend", "ensemble", "rtc")
+BEST_BASELINE = "replace:every=16"
+"""No other settings of sync, replace, blend or ensembling did clearly better at 200 ms."""
+STRATEGIES = ("sync", "replace", "blend", "ensemble", BEST_BASELINE, "rtc")
 DELAYS = (0, 5, 10)
 
 
@@ -30,6 +35,18 @@ def typical_episode(outcomes: Mapping[str, NDArray[np.int8]]) -> int:
     """The first episode in which the most strategies end as they most often do."""
     usual = sum(each == np.bincount(each).argmax() for each in outcomes.values())
     return int(np.argmax(usual))
+
+
+def traced(policy: Policy, name: str, seed: int, delay: int, wall_clock: bool = True) -> Trace:
+    """One episode with `delay` ticks of latency, which on the wall clock is really waited for."""
+    task, strategy = make_task("demo"), never_blocking(parse_strategy(name))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "run.mcap")
+        if wall_clock:
+            record_episode(task, Slowed(policy, delay_ticks=delay), strategy, seed, path)
+        else:
+            record_episode(task, policy, strategy, seed, path, delay)
+        return read_trace(path)
 
 
 def main(
@@ -59,22 +76,15 @@ def main(
                 advance()
     shown = seeds[typical_episode(outcomes)]
 
-    virtual: dict[str, Trace] = {}
-    wall: dict[str, Trace] = {}
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        progress_bar("Running in real time", len(STRATEGIES)) as advance,
-    ):
-        for name in STRATEGIES:
-            strategy = never_blocking(parse_strategy(name))
-            paths = Path(scratch, f"{name}-virtual.mcap"), Path(scratch, f"{name}-wall.mcap")
-            record_episode(task, policy, strategy, shown, paths[0], delay)
-            record_episode(task, Slowed(policy, delay_ticks=delay), strategy, shown, paths[1])
-            virtual[name], wall[name] = map(read_trace, paths)
-            advance()
+    print("Running each strategy in real time", file=sys.stderr)
+    virtual = {name: traced(policy, name, shown, delay, wall_clock=False) for name in STRATEGIES}
+    with ThreadPoolExecutor(len(STRATEGIES)) as pool:  # they spend their time asleep
+        runs = pool.map(lambda name: traced(policy, name, shown, delay), STRATEGIES)
+        wall = dict(zip(STRATEGIES, runs, strict=True))
 
     note = (
-        f"This task was designed to show what delay does: it is an illustration, not evidence. The "
+        f"This task was designed to show what delay does: it is an illustration, not evidence. "
+        f"Strategies have their defaults, but for {BEST_BASELINE}, the best tuned baseline. The "
         f"animations show episode {shown - seeds[0]}, the first in which the most strategies end "
         f"as they usually do at {delay / task.hz * 1e3:.0f} ms."
     )
