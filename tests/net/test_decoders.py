@@ -17,6 +17,7 @@ from segue.net.packing import unpack
 from segue.net.stream import Stream
 from segue.net.websocket import WebSocket
 
+PADDING = bytes(20_000)  # long messages have a reader of their own
 SCALARS = (
     st.none()
     | st.booleans()
@@ -51,7 +52,8 @@ def npy(array):
 
 @given(VALUES)
 def test_any_plain_value_is_read_as_msgpack_wrote_it(value):
-    assert unpack(msgpack.packb(value)) == value
+    for padding in (b"", PADDING):
+        assert unpack(msgpack.packb([value, padding]))[0] == value
 
 
 @given(ARRAYS, st.sampled_from([1, 5000]))
@@ -87,10 +89,13 @@ REQUEST = {
 
 
 @settings(max_examples=600)
-@given(EDITS)
-def test_damaged_messages_raise_only_format_errors(edits):
+@given(EDITS, st.booleans())
+def test_damaged_messages_raise_only_format_errors(edits, long):
+    message = edited(b"".join(protocol.encode(REQUEST)), edits)
+    if long:
+        message = b"\x82\xa1a" + message + b"\xa1b" + msgpack.packb("x" * len(PADDING))
     with suppress(FormatError):
-        request, _ = protocol.read_request(edited(b"".join(protocol.encode(REQUEST)), edits))
+        request, _ = protocol.read_request(message)
         assert all(
             isinstance(each, np.ndarray | str | dict) for each in request.observation.values()
         )

@@ -103,6 +103,13 @@ def test_a_slow_link_that_looks_like_loopback_turns_compression_on():
     assert sizes[0] > 150_000 > 1000 > sizes[-1]
 
 
+def test_compression_is_turned_off_again_once_the_link_proves_fast():
+    noise = Request({"camera": np.random.default_rng(0).integers(0, 256, (224, 224, 3), "u1")})
+    with hosted(Camera()) as server, connect(server.url, timeout=60) as policy:
+        policy.transport = "lossless"
+        eventually(lambda: policy.predict(noise).any() and policy.transport == "raw")
+
+
 @pytest.mark.parametrize("other", [Clock(offset=1), Clock(horizon=21), Plain()])
 def test_a_server_that_comes_back_with_another_policy_is_refused(other):
     with hosted(Clock()) as server:

@@ -1,5 +1,6 @@
 import socket
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -88,6 +89,26 @@ def test_a_policy_that_fails_to_warm_up_is_never_ready():
     policy.example_observation = {"prompt": "fail"}
     with Server(port=0) as server, pytest.raises(PolicyError, match="warming up"):
         server.prepare(policy)
+
+
+def test_a_policy_stays_on_one_thread_unless_it_allows_any():
+    class Watched(Clock):
+        def predict(self, request):
+            threads.add(threading.current_thread())
+            assert busy.acquire(blocking=False), "calls overlapped"
+            chunk = super().predict(request)
+            busy.release()
+            return chunk
+
+    for any_thread in (False, True):
+        threads, busy, policy = set(), threading.Lock(), Watched(each_s=0.01)
+        policy.any_thread = any_thread
+        with hosted(policy) as server, ThreadPoolExecutor(4) as pool:
+            threads.clear()
+            ask(server.url), ask(server.url)
+            answers = pool.map(lambda value: ask(server.url, value)[0, 1], range(12))
+            assert list(answers) == list(range(12))
+        assert (len(threads) > 1) == any_thread
 
 
 def test_waiting_requests_are_batched_and_the_overflow_is_told_busy():

@@ -15,27 +15,26 @@ _DTYPES = {
     for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
     for dtype in (np.dtype(f"<{code}"), np.dtype(f">{code}"))
 }
+_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 _MOST_AXES = 8
 
 
 def bytes_of(array: NDArray[Any]) -> memoryview:
     """The array's data in C order, copied only if it is not laid out so."""
-    if array.dtype.str not in _DTYPES:
+    if array.dtype not in _NAMES:
         raise ObservationError(f"Only numbers and strings can be sent, not {array.dtype} arrays.")
     return array.ravel().view(np.uint8).data
 
 
 def describe(value: Any) -> Any:
     """What stands for `value` on the wire, where MessagePack has no type for it."""
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, str):
-        return str(value)
+    if type(value) is not np.ndarray and isinstance(value, Mapping | str):
+        return str(value) if isinstance(value, str) else dict(value)
     array = np.asarray(value)
     return {
         b"__ndarray__": True,
         b"data": bytes_of(array),
-        b"dtype": array.dtype.str,
+        b"dtype": _NAMES[array.dtype],
         b"shape": array.shape,
     }
 
@@ -63,16 +62,16 @@ def build(data: object, dtype: object, shape: object) -> NDArray[Any]:
     """An array that the receiver may write to. It shares `data` where it can."""
     element, sizes = _dtype(dtype), checked_shape(shape)
     needed = math.prod(sizes) * element.itemsize
-    if not isinstance(data, bytes | memoryview) or len(data) != needed:
+    if not isinstance(data, (bytes, memoryview)) or len(data) != needed:
         raise FormatError(f"An array of shape {sizes} and type {element} needs {needed} bytes.")
-    array = np.frombuffer(data, element).reshape(sizes)
+    array = np.ndarray(sizes, element, bytearray(data) if isinstance(data, bytes) else data)
     if array.flags.behaved and element.isnative:
         return array
     return array.astype(element.newbyteorder("="))
 
 
 def checked_shape(shape: object) -> tuple[int, ...]:
-    if isinstance(shape, list | tuple) and len(shape) <= _MOST_AXES:
+    if isinstance(shape, (list, tuple)) and len(shape) <= _MOST_AXES:
         # An empty array needs no data, so nothing else bounds its other axes.
         room = 2**32
         for size in shape:

@@ -29,18 +29,29 @@ class Job:
 
 
 class Batcher:
-    """A bounded queue in front of a policy. No request ever waits for a batch to fill."""
+    """A bounded queue in front of a policy. No request ever waits for a batch to fill.
+
+    Many models keep state per thread, such as CUDA graphs, so `work` makes every call. A policy
+    that sets `any_thread` is instead called by the submitter when it is idle, one call at a time.
+    """
 
     def __init__(self, policy: Policy, metrics: Metrics, max_batch: int, max_queue: int) -> None:
         self._policy, self._metrics, self._max_queue = policy, metrics, max_queue
         # Without `predict_batch`, a batch would only hold back the answers that are ready first.
         self.max_batch = max_batch if hasattr(policy, "predict_batch") else 1
         self._waiting: queue.SimpleQueue[Job] = queue.SimpleQueue()
-        self._door = threading.Lock()
+        self._door, self._running = threading.Lock(), threading.Lock()
+        self._any_thread = getattr(policy, "any_thread", False)
         metrics.waiting.set_function(self._waiting.qsize)
 
     def submit(self, request: Request) -> Job:
         job = Job(request)
+        if self._any_thread and self._waiting.empty() and self._running.acquire(blocking=False):
+            try:  # this spares two switches of thread
+                self._answer([(job, request)])
+            finally:
+                self._running.release()
+            return job
         with self._door:
             if self._waiting.qsize() >= self._max_queue:
                 raise LinkError(f"The server is busy: its queue of {self._max_queue} is full.")
@@ -53,10 +64,11 @@ class Batcher:
             jobs = [self._waiting.get(timeout=wait_s)]
         except queue.Empty:
             return
-        while len(jobs) < self.max_batch and not self._waiting.empty():
-            jobs.append(self._waiting.get_nowait())
-        if wanted := [(job, request) for job in jobs if (request := job.request) is not None]:
-            self._answer(wanted)
+        with self._running:
+            while len(jobs) < self.max_batch and not self._waiting.empty():
+                jobs.append(self._waiting.get_nowait())
+            if wanted := [(job, request) for job in jobs if (request := job.request) is not None]:
+                self._answer(wanted)
 
     def _answer(self, batch: Sequence[tuple[Job, Request]]) -> None:
         started = time.perf_counter()

@@ -19,9 +19,10 @@ from segue.net.websocket import WebSocket
 
 log = logging.getLogger(__name__)
 
-# Compression runs at about twice this rate, so it pays on any link that is slower.
-_SLOW_BYTES_PER_MS = 60_000
+# Below about 400 Mbit/s, compressing a frame takes less time than it saves.
+_SLOW_BYTES_PER_MS = 50_000
 _SLOW_TRIPS = 3
+_TELLING_BYTES = 32_768  # a smaller request says nothing of the link's rate
 
 
 class WebSocketPolicy(StreamRemote):
@@ -137,8 +138,10 @@ class WebSocketPolicy(StreamRemote):
         while self.is_segue and self._number_of(answer) != self._number:
             answer = self._receive()  # that one was a duplicate of an earlier answer
         timing = answer.get("server_timing")
-        queue_ms = reported(timing, "queue_ms") or 0.0
-        return Answer(answer.get("actions"), queue_ms, reported(timing, "infer_ms"))
+        queue_ms, decode_ms = reported(timing, "queue_ms"), reported(timing, "decode_ms")
+        return Answer(
+            answer.get("actions"), queue_ms or 0.0, reported(timing, "infer_ms"), decode_ms or 0.0
+        )
 
     def _receive(self) -> dict[Any, Any]:
         data = self.socket.receive()
@@ -156,9 +159,14 @@ class WebSocketPolicy(StreamRemote):
 
     def _record(self, answer: Answer, encode_ms: float, trip_ms: float) -> None:
         super()._record(answer, encode_ms, trip_ms)
-        # A tunnel makes a slow link look like loopback, until it is timed.
-        if self.transport == "raw" and self.is_segue and self.options.compress is None:
-            slow = self.timing["network"] > max(self.sent_bytes / _SLOW_BYTES_PER_MS, 2.0)
-            self._slow_trips = self._slow_trips + 1 if slow else 0
-            if self._slow_trips == _SLOW_TRIPS:
+        adapts = self.is_segue and self.options.compress is None and self.options.jpeg is None
+        if not adapts or self.sent_bytes < _TELLING_BYTES:
+            return
+        # A tunnel makes a slow link look like loopback. A busy machine can make a fast link look
+        # slow for a while, but nothing makes a slow one look fast.
+        if self.timing["network"] < self.sent_bytes / _SLOW_BYTES_PER_MS:
+            self.transport, self._slow_trips = "raw", 0
+        else:
+            self._slow_trips += 1
+            if self._slow_trips >= _SLOW_TRIPS:
                 self.transport = "lossless"

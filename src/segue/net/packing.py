@@ -1,4 +1,4 @@
-"""MessagePack for messages that are mostly pixels: binary values are never copied.
+"""MessagePack for messages that are mostly pixels: long binary values are never copied.
 
 Reading is bounded as well. A general decoder turns each byte of `[[], [], …]` into a 56-byte
 list, so a limit on a message's size is no limit on its cost.
@@ -29,11 +29,16 @@ _TAGS = {
 }
 _SHORT_BYTES = 256  # a binary value up to this size is `bytes`, so that it can be a key
 _LONG_BYTES = 16_384
+_CONTAINERS, _SCALARS = {dict, list}, {str, int, float, bool}
+_TOO_DEEP = f"The message is nested over {limits.DEPTH} levels deep."
+_decode = msgspec.msgpack.Decoder().decode
 
 
 def pack(message: Mapping[Any, Any], describe: Callable[[Any], Any]) -> list[Buffer]:
     """Encode `message` as parts to send in turn. `describe` gives an array's map."""
     encode = msgspec.msgpack.Encoder(enc_hook=describe).encode
+    if not _is_long(message):
+        return [encode(message)]
     parts: list[Buffer] = []
 
     def add(value: Any) -> None:
@@ -55,12 +60,19 @@ def pack(message: Mapping[Any, Any], describe: Callable[[Any], Any]) -> list[Buf
 
 def _is_long(value: Any) -> bool:
     if isinstance(value, dict):
-        return any(map(_is_long, value.values()))
+        return any(_is_long(each) for each in value.values() if type(each) not in _SCALARS)
     return getattr(value, "nbytes", 0) > _LONG_BYTES
 
 
 def unpack(data: Buffer, revive: Callable[[dict[Any, Any]], Any] = lambda found: found) -> Any:
     """Decode one value. Each map goes through `revive`; long binary values are views of `data`."""
+    if len(data) <= _LONG_BYTES:  # too short to cost much, whatever it holds
+        try:
+            plain = _decode(data)
+        except (msgspec.DecodeError, ArithmeticError, RecursionError, TypeError, ValueError):
+            pass  # the reader below says what is wrong
+        else:
+            return _revived(plain, revive, 1) if type(plain) in _CONTAINERS else plain
     reader = _Reader(data, revive)
     try:
         value, end = reader.read(0, 0)
@@ -71,6 +83,16 @@ def unpack(data: Buffer, revive: Callable[[dict[Any, Any]], Any] = lambda found:
     if end != len(data):
         raise FormatError("The message is not one MessagePack value. Pickles are never read.")
     return value
+
+
+def _revived(container: Any, revive: Callable[[dict[Any, Any]], Any], depth: int) -> Any:
+    if depth > limits.DEPTH:
+        raise FormatError(_TOO_DEEP)
+    is_map = type(container) is dict
+    for key, value in container.items() if is_map else enumerate(container):
+        if type(value) in _CONTAINERS:
+            container[key] = _revived(value, revive, depth + 1)
+    return revive(container) if is_map else container
 
 
 class _Reader:
@@ -113,7 +135,7 @@ class _Reader:
         if self._values > limits.VALUES:
             raise FormatError(f"The message has over {limits.VALUES} values. Send arrays instead.")
         if depth > limits.DEPTH:
-            raise FormatError(f"The message is nested over {limits.DEPTH} levels deep.")
+            raise FormatError(_TOO_DEEP)
         read = self.read
         if kind == _LIST:
             items = [None] * size

@@ -35,7 +35,7 @@ class Hello(msgspec.Struct, frozen=True):
 
     def matches(self, other: "Hello") -> bool:
         """Whether both are one policy, allowing for the rounding of another processor."""
-        if (self.name, self.spec, self.fingerprint) != (other.name, other.spec, other.fingerprint):
+        if (self.spec, self.fingerprint) != (other.spec, other.fingerprint):
             return False
         if not self.probe or not other.probe:
             return True

@@ -5,11 +5,11 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from urllib.parse import SplitResult
 
+import msgspec
 import numpy as np
 
 from segue.core.errors import ConfigError, LinkError, PolicyError
@@ -23,13 +23,13 @@ from segue.net.stream import Stream
 _LEAST_WAIT_S = 1.0
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(msgspec.Struct):
     """A server's chunk, with the milliseconds that it reports."""
 
     actions: Any
     queue_ms: float = 0.0
     inference_ms: float | None = None
+    decode_ms: float = 0.0
 
 
 class Remote(ABC):
@@ -39,8 +39,8 @@ class Remote(ABC):
     for the next one's. The next request opens a new connection.
 
     Attributes:
-        timing: The last request's milliseconds by phase. A server that reports no time of its own
-            has its whole round trip counted as inference.
+        timing: The last request's milliseconds by phase; `encode` includes the server's decoding.
+            Where a server reports no time of its own, the whole round trip counts as inference.
         sent_bytes: The size of the last request.
     """
 
@@ -97,7 +97,8 @@ class Remote(ABC):
         observation = conform(request.observation, self.spec)
         if size := self.options.image_size:
             observation = images.map_images(observation, self.spec, partial(images.fit, size=size))
-        request = Request(observation, request.tick, request.seed, request.prefix)
+        if observation is not request.observation:
+            request = Request(observation, request.tick, request.seed, request.prefix)
         encode_s = time.perf_counter() - started
         with self._link(self._wait_s) as deadline:
             if not self._is_open(deadline):
@@ -123,8 +124,8 @@ class Remote(ABC):
     def _record(self, answer: Answer, encode_ms: float, trip_ms: float) -> None:
         inference_ms = trip_ms if answer.inference_ms is None else answer.inference_ms
         self.timing = {
-            "encode": encode_ms,
-            "network": max(0.0, trip_ms - answer.queue_ms - inference_ms),
+            "encode": encode_ms + answer.decode_ms,
+            "network": max(0.0, trip_ms - answer.decode_ms - answer.queue_ms - inference_ms),
             "queue": answer.queue_ms,
             "inference": inference_ms,
         }
@@ -178,7 +179,7 @@ class Remote(ABC):
 def reported(timing: object, key: str, scale: float = 1.0) -> float | None:
     """One of a server's timings, if it sent a plausible one."""
     value = timing.get(key) if isinstance(timing, dict) else None
-    return value * scale if isinstance(value, int | float) and 0 <= value < 1e9 else None
+    return value * scale if isinstance(value, (int, float)) and 0 <= value < 1e9 else None
 
 
 class StreamRemote(Remote):

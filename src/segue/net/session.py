@@ -1,7 +1,7 @@
 """One robot's open connection to the server: read a request, queue it, send the answer."""
 
 import threading
-from contextlib import suppress
+import time
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -53,9 +53,9 @@ class Session:
         stream = self._socket.stream
         while True:
             stream.allow(limits.IDLE_S)
-            with suppress(TimeoutError):
+            try:
                 stream.peek(1)
-            if not stream.peek(0):
+            except TimeoutError:
                 stream.allow(limits.IDLE_S)
                 self._socket.send([], PING)
             if self._socket.attend():
@@ -74,7 +74,8 @@ class Session:
     def _serve_one(self) -> None:
         socket, service = self._socket, self._service
         socket.stream.allow(limits.TRANSFER_S)
-        request, number = protocol.read_request(socket.receive(self._reserve), self._reserve)
+        message, received = socket.receive(self._reserve), time.perf_counter()
+        request, number = protocol.read_request(message, self._reserve)
         try:
             job = service.batcher.submit(self._checked(request))
         except LinkError as busy:  # the connection stays open, for openpi's client cannot reopen it
@@ -85,6 +86,7 @@ class Session:
         timing = {
             "infer_ms": (job.finished - job.started) * 1e3,
             "queue_ms": (job.started - job.queued) * 1e3,
+            "decode_ms": (job.queued - received) * 1e3,
         }
         answer: dict[str, object] = {"actions": chunk, "server_timing": timing}
         if number is not None:
@@ -104,7 +106,8 @@ class Session:
             request.prefix.padded(hello.spec)
         if not isinstance(request.observation.get("prompt", ""), str):
             raise ObservationError("The field 'prompt' must be a string.")
-        observation = conform(request.observation, hello.spec)
+        if (observation := conform(request.observation, hello.spec)) is request.observation:
+            return request
         return Request(observation, request.tick, request.seed, request.prefix)
 
     def _await_answer(self, job: Job) -> np.ndarray:

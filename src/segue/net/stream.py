@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,6 +19,7 @@ T = TypeVar("T")
 # The socket's own timeout is fixed, since setting it costs a system call and a turn of the GIL.
 _SLICE_S = 0.1
 _READ_AHEAD = 16_384
+_MOST_PARTS = 1024  # IOV_MAX
 
 
 class Stream:
@@ -106,6 +108,17 @@ class Stream:
     def write(self, data: Buffer) -> None:
         while (count := self._patiently(self.socket.send, data)) < len(data):
             data = memoryview(data)[count:]
+
+    def write_parts(self, parts: list[Buffer]) -> None:
+        """Write `parts`, which this uses up, without joining them where the socket can."""
+        if isinstance(self.socket, ssl.SSLSocket) or sys.platform == "win32":
+            return self.write(b"".join(parts))
+        while parts:
+            count = self._patiently(self.socket.sendmsg, parts[:_MOST_PARTS])
+            while parts and count >= len(parts[0]):
+                count -= len(parts.pop(0))
+            if count:
+                parts[0] = memoryview(parts[0])[count:]
 
     def linger(self) -> None:
         """Drop input until the peer leaves: closing on unread bytes would lose our last words."""

@@ -47,7 +47,7 @@ def warm_up(policy: Policy, source: str, max_batch: int) -> Hello:
             "raised %r. Declare Spec.observations, or give it an example_observation.",
             *(name, error),
         )
-    fingerprint = str(getattr(policy, "fingerprint", source))  # hashed, since it may be a path
+    fingerprint = str(getattr(policy, "fingerprint", (name, source)))  # hashed: it may hold a path
     return Hello(name, policy.spec, hashlib.sha256(fingerprint.encode()).hexdigest(), probe)
 
 

@@ -16,7 +16,7 @@ from segue.net.stream import Buffer, Stream
 
 TEXT, BINARY, CLOSE, PING, PONG = 1, 2, 8, 9, 10
 _FINAL, _RESERVED, _CONTROL, _MASKED = 0x80, 0x70, 0x08, 0x80
-_JOIN_BYTES = 32_768  # below this, a copy is cheaper than another system call
+_JOIN_BYTES = 32_768  # below this, one copy is the cheapest way to send
 
 # Masks stop a web page's script from choosing the bytes that a proxy sees. This client runs no
 # such script, so it sends the mask that changes nothing, and neither end has to apply it.
@@ -45,17 +45,11 @@ class WebSocket:
             head = struct.pack("!BBH", _FINAL | opcode, masked | 126, size)
         else:
             head = struct.pack("!BBQ", _FINAL | opcode, masked | 127, size)
-        short: list[Buffer] = [head, _NO_MASK] if masked else [head]
-        for part in parts:
-            if len(part) < _JOIN_BYTES:
-                short.append(part)
-                continue
-            if short:
-                self.stream.write(b"".join(short))
-                short.clear()
-            self.stream.write(part)
-        if short:
-            self.stream.write(b"".join(short))
+        frame = [head + _NO_MASK if masked else head, *parts]
+        if size < _JOIN_BYTES:
+            self.stream.write(b"".join(frame))
+        else:
+            self.stream.write_parts(frame)
 
     def send_close(self, code: CloseCode) -> None:
         self.send([code.to_bytes(2, "big")], CLOSE)
