@@ -2,9 +2,11 @@
 
 import threading
 from dataclasses import dataclass, field
+from unittest import mock
 
 import numpy as np
 from lerobot.robots import Robot, RobotConfig
+from lerobot.robots.so_follower import so_follower
 
 from tests.lerobot.checkpoints import JOINTS
 
@@ -24,6 +26,9 @@ class SimArmConfig(RobotConfig):
 
 class SlowCamera:
     """`async_read` waits for the next frame, as LeRobot's does."""
+
+    height, width, is_connected = 48, 64, True
+    connect = disconnect = mock.Mock()
 
     def __init__(self):
         self.running, self.readers = threading.Event(), set()
@@ -94,3 +99,18 @@ class LimpArmConfig(RobotConfig):
 
 class LimpArm(SimArm):
     """Its driver always cuts the torque, as that of LeRobot's YAM arm does."""
+
+
+def simulate_buses(monkeypatch):
+    """Give the real SO-101 driver motors that stand at 1. The list fills as arms are built."""
+    buses = []
+
+    def bus(motors, **_):
+        buses.append(made := mock.MagicMock(motors=motors, is_connected=False))
+        made.connect.side_effect = lambda: setattr(made, "is_connected", True)
+        made.disconnect.side_effect = lambda _: setattr(made, "is_connected", False)
+        made.sync_read.return_value = dict.fromkeys(motors, 1.0)
+        return made
+
+    monkeypatch.setattr(so_follower, "SerialMotorsBus", bus)
+    return buses

@@ -26,7 +26,7 @@ TRAINING = """
 """
 
 
-def train(folder, episodes=206, steps=15_000):
+def train(folder, episodes=206, steps=10_000):
     from lerobot.datasets import LeRobotDataset
     from lerobot.scripts import lerobot_train
 

@@ -8,7 +8,9 @@ import segue
 from segue.adapters.lerobot.dataset import import_dataset
 from segue.bench.sweep import episode_seeds
 from segue.cli import main
+from tests.adapters.guide import PATIENT, commands
 from tests.lerobot import pusht
+from tests.lerobot.arm import ARMS
 from tests.lerobot.checkpoints import CENTRE, FRONT, JOINTS, STATE, WRIST
 
 LENGTHS = (9, 5, 7)
@@ -40,14 +42,13 @@ def test_every_frame_stays_with_its_tick(recorded, tmp_path):
         np.testing.assert_allclose(data.column(camera).mean((1, 2, 3)), 10 * ticks, atol=3)
 
 
-def test_policy_that_segue_trains_on_it_drives_a_lerobot_arm(recorded, tmp_path):
-    from tests.lerobot.arm import ARMS
-
-    checkpoint, bundle = str(tmp_path / "cups.ckpt"), str(tmp_path / "cups")
+def test_policy_that_segue_trains_on_it_drives_a_lerobot_arm(recorded, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    train, export = commands("lerobot.md", {"my-dataset": recorded})[2:]
     small = "--steps 2 --batch 4 --width 16 --depth 1 --horizon 4 --passes 1 --held-out 0"
-    main(["train", str(recorded), "--out", checkpoint, *small.split()])
-    main(["export", checkpoint, "--out", bundle])
-    main(f"run {bundle} --robot lerobot:sim_arm --duration 0.1 --max-age 60 --timeout 60".split())
+    main(train + small.split())
+    main(export)
+    main(["run", "cups", "--robot", "lerobot:sim_arm", "--duration", "0.1", *PATIENT])
     steps = np.abs(np.diff(ARMS[-1].path(), axis=0))
     assert steps.max() == pytest.approx((sum(LENGTHS) - 1) / 15)
 

@@ -7,14 +7,13 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from lerobot.robots.so_follower import so_follower
 
 import segue
 from segue.adapters import open_robot
 from segue.adapters.lerobot import robot as driver
 from segue.cli import main
 from segue.control.loop import drive
-from tests.lerobot.arm import ARMS, SimArm
+from tests.lerobot.arm import ARMS, SimArm, simulate_buses
 from tests.lerobot.checkpoints import FRONT, JOINTS, MOTORS, STATE, WRIST
 
 STEP = 4.0
@@ -173,9 +172,9 @@ def test_frozen_camera_never_blocks_the_tick_and_shows_in_the_timestamp():
     with open_robot("lerobot:sim_arm", SPEC) as robot:
         camera = ARMS[-1].cameras["wrist"]
         camera.running.clear()
-        with segue.Executor(Reach(), actions=robot.actions, timeout=0.3, max_age=0.2) as executor:
-            with pytest.raises(segue.SegueError, match="stale"):
-                drive(executor, robot, 60)
+        executor = segue.Executor(Reach(), actions=robot.actions, timeout=0.3, max_age=0.2)
+        with executor, pytest.raises(segue.SegueError, match="stale"):
+            drive(executor, robot, 60)
         assert threading.current_thread() not in camera.readers
 
 
@@ -203,16 +202,7 @@ def test_so101_takes_lerobots_spelling_of_cameras(tmp_path):
 
 @pytest.mark.parametrize("sides", [[""], ["left", "right"]])
 def test_real_so101_driver_is_disconnected_with_its_torque_on(monkeypatch, sides):
-    buses = []
-
-    def bus(motors, **_):
-        buses.append(made := mock.MagicMock(motors=motors, is_connected=False))
-        made.connect.side_effect = lambda: setattr(made, "is_connected", True)
-        made.disconnect.side_effect = lambda _: setattr(made, "is_connected", False)
-        made.sync_read.return_value = dict.fromkeys(motors, 1.0)
-        return made
-
-    monkeypatch.setattr(so_follower, "SerialMotorsBus", bus)
+    buses = simulate_buses(monkeypatch)
     names = [f"{side}_{joint}".lstrip("_") for side in sides for joint in JOINTS]
     actions = segue.ActionSpace(len(names), "position", max_step=1, names=names)
     kind = "bi_so_follower" if sides[0] else "so101_follower"
@@ -226,9 +216,9 @@ def test_real_so101_driver_is_disconnected_with_its_torque_on(monkeypatch, sides
 
 
 def test_wrong_port_is_a_message(tmp_path):
-    with pytest.raises(ConnectionError, match="none"):  # an OSError, which the command prints
-        with open_robot("lerobot:so101_follower", BLIND, [f"--robot.port={tmp_path}/none"]):
-            pass
+    robot = open_robot("lerobot:so101_follower", BLIND, [f"--robot.port={tmp_path}/none"])
+    with pytest.raises(OSError, match="none"), robot:  # which the command prints, with status 2
+        pass
 
 
 def command(saved, *words):

@@ -13,7 +13,7 @@ import numpy as np
 from segue.adapters.cameras import Feed
 from segue.adapters.matching import match_observations, parse_rename
 from segue.control.robot import JointOrder
-from segue.core.errors import ConfigError
+from segue.core.errors import ConfigError, ObservationError
 from segue.core.observation import conform
 from segue.core.plugins import call_with, import_object
 from segue.core.policy import Observation
@@ -64,11 +64,12 @@ class MatchedRobot:
         if not (hasattr(driver, "observe") and hasattr(driver, "send")):
             raise ConfigError(f"A robot needs observe() and send(action), but got {driver!r}.")
         self._driver, self._spec, self._rename = driver, spec, rename
-        self._joints = JointOrder(driver, spec.actions)
-        self.actions = _limited(spec.actions, driver, self._joints)
+        self._places = JointOrder(driver, spec.actions).for_robot(np.arange(spec.actions.dim))
+        self.actions = self._limited(spec.actions)
         """The policy's action space, with the limits that this robot needs."""
         self._feeds: dict[str, Feed] = {}
         self._keys: dict[str, str] = {}
+        self._per_joint: set[str | None] = set()
         self._last: Rows | None = None
         self.timestamp: float | None = None
 
@@ -81,20 +82,21 @@ class MatchedRobot:
         for name, read in getattr(self._driver, "cameras", {}).items():
             self._feeds[name] = Feed(name, read, self._spec.hz)
         self._keys = match_observations(self._sense(), self._spec.observations, self._rename)
+        for key in filter(None, (self.actions.measured, "prompt")):
+            self._keys.setdefault(key, key)
+        state = self._keys.get(self._spec.actions.measured or "state")
+        self._per_joint = {state, getattr(self._driver, "measured", None)}
         conform(self.observe(), dataclasses.replace(self._spec, history=1))
 
     def observe(self) -> Observation:
         sensed = self._sense()
-        keys = self._keys | {"prompt": "prompt"}
-        seen = {key: sensed[source] for key, source in keys.items() if source in sensed}
-        observation = dict(self._joints.for_policy(seen))
-        if self._spec.actions.measured is None and (key := self.actions.measured) in sensed:
-            observation[key] = _in_policy_order(sensed[key], self._joints, self.actions.dim)
-        return observation
+        for key in sensed.keys() & self._per_joint:
+            sensed[key] = self._in_policy_order(sensed[key], key)
+        return {key: sensed[source] for key, source in self._keys.items() if source in sensed}
 
     def send(self, action: Rows) -> None:
         self._last = action
-        self._driver.send(self._joints.for_robot(action))
+        self._driver.send(action[self._places])
 
     def close(self) -> None:
         """Stop any velocity that is still commanded, and the cameras."""
@@ -118,32 +120,32 @@ class MatchedRobot:
         self.timestamp = max(stamps, key=_age_s, default=None)
         return {**sensed, **{name: frame for name, (frame, _) in frames.items()}}
 
+    def _in_policy_order(self, values: Any, name: str) -> Any:
+        if (self._places == np.arange(len(self._places))).all():
+            return values
+        if np.shape(values) != self._places.shape:
+            raise ObservationError(
+                f"The robot's joints are in another order than the policy's, so {name!r} needs "
+                f"one value per joint, but it has shape {np.shape(values)}."
+            )
+        return np.asarray(values)[np.argsort(self._places)]
 
-def _limited(space: ActionSpace, driver: Any, joints: JointOrder) -> ActionSpace:
-    """The tighter of both step limits. Position targets must have one, and a place to start."""
-    own = dataclasses.replace(space, max_step=getattr(driver, "max_step", None), discrete=())
-    limit = np.minimum(space.step_limit, _in_policy_order(own.step_limit, joints, space.dim))
-    measured = space.measured or getattr(driver, "measured", None)
-    if np.isinf(limit[space.is_position]).any():
-        raise ConfigError(
-            "Position targets need a step limit, and neither the policy nor the robot has one. "
-            "Give --max-step, the largest change per tick in the robot's units."
-        )
-    if space.is_position.any() and measured is None:
-        raise ConfigError(
-            "The first target must ramp from where the robot is. Give --measured, the name of "
-            "the observation that holds the present position."
-        )
-    return dataclasses.replace(space, max_step=limit.tolist(), measured=measured)
-
-
-def _in_policy_order(values: Any, joints: JointOrder, dim: int) -> Rows:
-    places = joints.for_robot(np.arange(dim))
-    if (places == np.arange(dim)).all():
-        return values
-    if np.shape(values) != (dim,):
-        raise ConfigError(f"The measured position needs one value per joint, not {values}.")
-    return np.asarray(values)[np.argsort(places)]
+    def _limited(self, space: ActionSpace) -> ActionSpace:
+        """The tighter of both step limits. Position targets must have one, and a place to start."""
+        own = ActionSpace(space.dim, "delta", max_step=getattr(self._driver, "max_step", None))
+        limit = np.minimum(space.step_limit, self._in_policy_order(own.step_limit, "max_step"))
+        measured = space.measured or getattr(self._driver, "measured", None)
+        if np.isinf(limit[space.is_position]).any():
+            raise ConfigError(
+                "Position targets need a step limit, and neither the policy nor the robot has one. "
+                "Give --max-step, the largest change per tick in the robot's units."
+            )
+        if space.is_position.any() and measured is None:
+            raise ConfigError(
+                "The first target must ramp from where the robot is. Give --measured, the name of "
+                "the observation that holds the present position."
+            )
+        return dataclasses.replace(space, max_step=limit.tolist(), measured=measured)
 
 
 def _age_s(stamp: float) -> float:

@@ -98,6 +98,8 @@ def main(
     kept: dict[str, Any] = dict.fromkeys((*limits, "rename_map") if robot else limits)
     if policy.startswith("lerobot:"):
         kept.pop("names", None)  # they also tell it what kind each action is
+    elif "://" in policy and options.names:
+        kept["dim"] = len(options.names)
     with ExitStack() as stack:
         loaded = stack.enter_context(dataclasses.replace(options, **kept).open(policy))
         actions = dataclasses.replace(loaded.spec.actions, **limits)

@@ -77,7 +77,7 @@ def _smolvla() -> Iterator[Measurement]:
         return theirs.after(theirs.policy.predict_action_chunk(theirs.batch(seen), **guided))
 
     def segue_with(strategy: RTC | None) -> Callable[[], Any]:
-        prefix = strategy and strategy.prefix(plan, DELAY)
+        prefix = strategy.prefix(plan, DELAY) if strategy else None
         return lambda: ours.predict(Request(seen | {"prompt": PROMPT}, prefix=prefix))
 
     candidates = {

@@ -44,7 +44,8 @@ class GymTask:
         self._envs = [self._make()]
         env: Any = self._envs[0]
         period_s = getattr(env.unwrapped, "dt", None)
-        hz = hz or (1 / period_s if period_s else env.metadata.get("render_fps"))
+        if hz is None:
+            hz = 1 / period_s if period_s else env.metadata.get("render_fps")
         if hz is None:
             raise ConfigError(f"{self._id} does not give its rate. Write {self.name},hz=30")
         check_positive("hz", hz)
@@ -68,7 +69,7 @@ class GymTask:
     def step(self, actions: Rows) -> Observation:
         self._tick += 1
         bounded = np.clip(actions, self.actions.lower, self.actions.upper)
-        for index in np.flatnonzero(self.outcome == Outcome.RUNNING):
+        for index in np.flatnonzero(self.outcome == Outcome.RUNNING).tolist():
             action = _action(self._space, iter(bounded[index]))
             observation, reward, terminated, truncated, info = self._envs[index].step(action)
             self._seen[index] = _named(observation)

@@ -21,7 +21,11 @@ from segue.core.errors import ConfigError, FormatError, MissingExtraError, Segue
 
 TYPES = ("pi0", "pi05", "smolvla", "diffusion", "act")
 WITHIN_A_RUN = (".", "pretrained_model", "checkpoints/last/pretrained_model")
+NOT_NEEDED = ["checkpoints/*", "*.bin", "*.pt", "*.mp4", "*.gif"]
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+DATED = re.compile(r"_orig_mod\.|(?<=vision_tower\.)vision_model\.")
+"""What torch.compile, and earlier releases of transformers, put in the names of weights."""
+
 UNSUPPORTED = ("use_visual_memory", "use_proprioceptive_memory", "adapt_to_pi_aloha")
 
 
@@ -71,7 +75,7 @@ class Checkpoint:
         with self._reading():
             policy = get_policy_class(self.config.type)(self.config)
             weights = {
-                key.replace("_orig_mod.", ""): tensor  # the mark of torch.compile
+                DATED.sub("", key): tensor
                 for file in files
                 for key, tensor in load_file(file).items()
             }
@@ -139,7 +143,7 @@ def _find(source: str) -> Path:
     folder = Path(source).expanduser()
     if not folder.exists() and HUB_ID.fullmatch(source):
         try:
-            folder = Path(snapshot_download(source, allow_patterns=["*.json", "*.safetensors"]))
+            folder = Path(snapshot_download(source, ignore_patterns=NOT_NEEDED))
         except (OSError, ValueError) as error:
             raise ConfigError(
                 f"{source} is no folder here, and the Hub did not give it: "

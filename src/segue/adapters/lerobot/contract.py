@@ -12,7 +12,7 @@ from lerobot.processor import (
 )
 
 from segue.adapters.lerobot.checkpoint import Checkpoint
-from segue.adapters.lerobot.meaning import ACTION, STATE, Evidence, Range
+from segue.adapters.lerobot.meaning import ACTION, STATE, DatasetInfo, Evidence, Range
 from segue.adapters.matching import find
 from segue.core.checks import check_positive
 from segue.core.errors import ConfigError
@@ -32,17 +32,17 @@ def contract(
             f"{checkpoint.source} does not record its control rate, and its training data is not "
             "at hand. Give the data's fps, such as --hz 30."
         )
-    hz = dataset.fps if hz is None and dataset else hz
+    dataset = dataset or DatasetInfo("", 0)
+    hz = dataset.fps if hz is None else hz
     check_positive("hz", hz)
-    assert hz is not None
     stats = _statistics(checkpoint)
     features = _features(config, stats)
     outside = _outside_names(checkpoint, list(features), rename)
     relative = checkpoint.step(RelativeActionsProcessorStep)
     evidence = Evidence(
         dim=config.action_feature.shape[0],
-        names=getattr(config, "action_feature_names", None) or (dataset and dataset.joints(ACTION)),
-        state_names=dataset and dataset.joints(STATE),
+        names=getattr(config, "action_feature_names", None) or dataset.joints(ACTION),
+        state_names=dataset.joints(STATE),
         actions=_range(stats.get(ACTION, {})),
         state=_range(stats.get(STATE, {})),
         relative=relative is not None and relative.enabled,

@@ -3,26 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-import torch
 from lerobot.policies.common.vla_utils import make_att_2d_masks, prepare_attention_masks_4d
 from lerobot.utils.constants import OBS_LANGUAGE_ATTENTION_MASK, OBS_LANGUAGE_TOKENS
 from torch import Tensor, nn
 
-Prefix = tuple[Tensor, Tensor, Tensor]
-"""Embeddings, which of them are real, and where each block of attention starts."""
-
-
-def present(images: list[Tensor], masks: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-    """Leave out the blank images that stand for absent cameras. Nothing attends to them."""
-    kept = [index for index, mask in enumerate(masks) if mask.any()]
-    return [images[index] for index in kept], [masks[index] for index in kept]
-
-
-def without_padding(prefix: Prefix) -> Prefix:
-    """Leave out the tokens that are padding in every request. They take no position either."""
-    embeddings, real, blocks = prefix
-    kept = torch.where(real.any(0))[0]
-    return embeddings[:, kept], real[:, kept], blocks[:, kept]
+from segue.adapters.lerobot.prefix import present, use_onednn, without_padding
 
 
 class Pi(nn.Module):
@@ -31,6 +16,7 @@ class Pi(nn.Module):
     def __init__(self, network: Any) -> None:
         super().__init__()
         self.network = network
+        use_onednn(network.model.paligemma_with_expert.paligemma)
 
     def encode(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         network, experts = self.network, self.network.model.paligemma_with_expert

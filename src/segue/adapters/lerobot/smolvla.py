@@ -14,7 +14,7 @@ from lerobot.utils.constants import OBS_LANGUAGE_ATTENTION_MASK, OBS_LANGUAGE_TO
 from torch import Tensor, nn
 from torch.nn import functional
 
-from segue.adapters.lerobot.pi import present, without_padding
+from segue.adapters.lerobot.prefix import present, use_onednn, without_padding
 
 WAVELENGTH = 10_000
 
@@ -49,6 +49,7 @@ class SmolVLA(nn.Module):
     def __init__(self, network: Any) -> None:
         super().__init__()
         self.network = network
+        use_onednn(network.model.vlm_with_expert.vlm)
         self._head_size = network.model.vlm_with_expert.config.text_config.head_dim
 
     def encode(self, batch: Mapping[str, Any]) -> Context:
