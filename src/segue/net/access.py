@@ -54,9 +54,11 @@ def is_same_site(origins: list[str], hosts: list[str], key: str | None) -> bool:
 def server_tls(cert_file: Path | None, key_file: Path | None) -> ssl.SSLContext | None:
     if cert_file is None and key_file is None:
         return None
+    if cert_file is None:
+        raise ConfigError(f"--tls-key {key_file} needs its certificate, as --tls-cert.")
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     try:
-        context.load_cert_chain(cert_file or "", key_file)
+        context.load_cert_chain(cert_file, key_file)
     except OSError as error:
         raise ConfigError(
             f"TLS needs a PEM certificate and its private key, but --tls-cert {cert_file} and "

@@ -43,7 +43,8 @@ class Gr00tPolicy(Remote):
 
     def _greet(self, deadline: float) -> dict[str, Any]:
         host, port = self.address
-        socket = self._socket = zmq.Context.instance().socket(zmq.REQ)
+        context: zmq.Context[zmq.Socket[bytes]] = zmq.Context.instance()
+        socket = self._socket = context.socket(zmq.REQ)
         socket.linger, socket.maxmsgsize, socket.ipv6 = 0, limits.ANSWER_BYTES, ":" in host
         # ZeroMQ would reconnect unseen, perhaps to another policy.
         socket.reconnect_ivl = -1
@@ -93,7 +94,8 @@ class Gr00tPolicy(Remote):
 
     def _gather(self, given: dict[str, Any], name: str, dtype: type) -> dict[str, NDArray[Any]]:
         """One modality's arrays, each as `(1, ticks, ...)`."""
-        modality, history, gathered = self._modalities[name], self.spec.history, {}
+        modality, history = self._modalities[name], self.spec.history
+        gathered: dict[str, NDArray[Any]] = {}
         wanted = "uint8 (height, width, 3)" if name == "video" else "a vector of numbers"
         for key in modality.modality_keys:
             if (field := f"{name}.{key}") not in given:

@@ -124,7 +124,7 @@ def read_request(
         extras = msgspec.convert(found, _Extras)
     except msgspec.ValidationError as error:
         raise FormatError(f"The field {KEY!r} is wrong: {error}") from None
-    prefix = extras.prefix and Prefix(*msgspec.structs.astuple(extras.prefix))
+    prefix = Prefix(*msgspec.structs.astuple(extras.prefix)) if extras.prefix else None
     if prefix and not all(
         isinstance(each, np.ndarray) for each in (prefix.actions, prefix.weights)
     ):

@@ -46,7 +46,7 @@ def _remedy(found: Findings, policy: Policy) -> str:
         return "Resizing and compressing take the time. Set the cameras to the policy's size."
     size, transport = getattr(policy, "sent_bytes", 0), getattr(policy, "transport", None)
     if size < 20_000:
-        return "The requests are small, so only a shorter or less busy link would cut it."
+        return "The requests are small, so only a shorter link or less busy machines would cut it."
     cures = ["a faster link"]
     if found.spec.observations is None:
         cures.insert(0, "--image-size 224 224 (or the size that the model takes)")

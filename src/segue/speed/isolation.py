@@ -38,7 +38,11 @@ def _lateness_ms(policy: Policy | None, count: int = TICKS) -> list[float]:
             began.append(time.monotonic())
             if policy:
                 executor.step(observation)
-    return list((np.array(began) - began[0] - np.arange(count + 1) / HZ)[1:] * 1e3)
+    due, lateness = began[0] + 1 / HZ, []
+    for moment in began[1:]:
+        lateness.append(max(0.0, moment - due) * 1e3)
+        due = (moment if moment - due > 1 / HZ else due) + 1 / HZ  # a missed period moves the grid
+    return lateness
 
 
 def run() -> Iterator[Measurement]:

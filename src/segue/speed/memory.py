@@ -39,8 +39,8 @@ class Steady:
 
 def _robot(url: str) -> None:
     """Step as fast as the server keeps up, and print the resident bytes now and then."""
-    observation = {name: np.ones((224, 224, 3), np.uint8) for name in _CAMERAS}
-    observation["state"] = np.zeros(14)
+    cameras = {name: np.ones((224, 224, 3), np.uint8) for name in _CAMERAS}
+    observation = {**cameras, "state": np.zeros(14)}
     with tempfile.TemporaryDirectory() as folder:
         policy, trace = segue.load(url, compress=False), Path(folder, "run.mcap")
         with segue.Executor(policy, segue.RTC(every=40), timeout=60, record=trace) as executor:

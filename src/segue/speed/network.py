@@ -20,6 +20,11 @@ _SIZES = {
     "3 cameras of 224×224": (224, 224),
     "3 cameras of 480×640": (480, 640),
 }
+_TRANSPORTS: dict[str, dict[str, Any]] = {
+    "raw": {"compress": False},
+    "lossless": {"compress": True},
+    "JPEG 90": {"jpeg": 90},
+}
 
 
 class Instant:
@@ -88,11 +93,7 @@ def run() -> Iterator[Measurement]:
             request = Request(observe(size))
             clients = {
                 name: stack.enter_context(connect(near.url, **options))
-                for name, options in {
-                    "raw": {"compress": False},
-                    "lossless": {"compress": True},
-                    "JPEG 90": {"jpeg": 90},
-                }.items()
+                for name, options in _TRANSPORTS.items()
             }
             calls = {name: partial(client.predict, request) for name, client in clients.items()}
             times = race(
