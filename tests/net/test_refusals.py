@@ -45,6 +45,8 @@ BAD = {
     "list": (msgpack.packb([1]), "must be a MessagePack map"),
     "deep": (b"\x91" * 100_000, "16 levels"),
     "many values": (b"\xdd" + struct.pack("!I", 2**22) + b"\x90" * 2**22, "65536 values"),
+    "false length": (b"\xdd\xff\xff\xff\xff", "65536 values"),
+    "short and deep": (b"\x91" * 20 + b"\x00", "16 levels"),
     "long string": (msgpack.packb({"prompt": "x" * 70_000}), "65536 bytes"),
     "short data": (array(shape=[2**30]), "needs 4294967296 bytes"),
     "negative shape": (array(shape=[-1]), "shape"),
