@@ -87,7 +87,7 @@ class Arena:
             "fell": fell,
             "timed_out": (self.age >= EPISODE) & ~fell,
             "calm": calm & ((self.pushes.starts_in > 10) | (self.pushes.scale == 0)),
-            "settled": (self.pushes.ended > 1.5 * RECOVERY) & (self.goal_age > RECOVERY),
+            "settled": np.minimum(self.pushes.ended, self.goal_age) > 1.5 * RECOVERY,
             "shortfall": self.goal[:, :4] - np.c_[self.speed, root[:, 2]],
             "push_began": self.pushes.starts_in == -1,
         }

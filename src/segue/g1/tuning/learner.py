@@ -18,7 +18,8 @@ with needs_extra("train"):
 DISCOUNT, LAMBDA, CLIP = 0.99, 0.94, 0.2
 REWARD_SCALE = 0.015
 EPOCHS, MINIBATCHES = 3, 4
-CALIBRATION = 0.08  # the part of a shortfall that each update makes up
+CALIBRATION = 3.0  # the part of a shortfall that an update makes up, per nat of divergence
+AVERAGING = 0.03  # the weight of each update in the average that is saved
 SYMMETRY = 0.3
 ANCHOR = 1.5  # the pull towards the copied gait while nothing pushes
 
@@ -36,7 +37,7 @@ def _whiten(values: Tensor, among: Tensor) -> Tensor:
 
 
 class Learner(nn.Module):
-    """The actor, its copy from before any reward, and a critic that knows the push."""
+    """The actor, its running average, its copy from before any reward, and a critic."""
 
     mirror: Tensor
     mirror_sign: Tensor
@@ -48,6 +49,7 @@ class Learner(nn.Module):
         super().__init__()
         self.actor = _mlp(gait.INPUTS, 320, 256, 128, gait.ACTIONS)
         self.anchor = copy.deepcopy(self.actor).requires_grad_(False)
+        self.average = copy.deepcopy(self.anchor)
         self.critic = _mlp(CRITIC_INPUTS, 320, 192, 96, 1)
         self.register_buffer("rate", torch.tensor(1e-4))
         for name, array in [
@@ -64,8 +66,9 @@ class Learner(nn.Module):
             for net in (self.actor, self.critic)
         ]
 
-    def weights(self) -> gait.Weights:
-        return {name: value.cpu().numpy().copy() for name, value in self.actor.state_dict().items()}
+    def weights(self, averaged: bool = False) -> gait.Weights:
+        tensors = (self.average if averaged else self.actor).state_dict()
+        return {name: value.cpu().numpy().copy() for name, value in tensors.items()}
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, dtype=torch.float32, device=self.rate.device)
@@ -101,6 +104,7 @@ class Learner(nn.Module):
             loss = nn.functional.smooth_l1_loss(self.actor(x), y, beta=0.3)
             self._descend(0, loss, rate * min(1, 2 * (1 - step / steps)))
         self.anchor.load_state_dict(self.actor.state_dict())
+        self.average.load_state_dict(self.actor.state_dict())
         return loss.item()
 
     def improve(self, rollout: Rollout, std: np.ndarray, divergence: float) -> None:
@@ -145,25 +149,29 @@ class Learner(nn.Module):
         if divergence:
             moved = 0.5 * ((mean.detach() - before[:, rows]) / sigma).square().sum(-1).mean()
             self.rate.mul_((divergence / moved).pow(0.3).clamp(0.7, 1.2)).clamp_(1e-6, 1e-3)
+        for slow, fast in zip(self.average.parameters(), self.actor.parameters(), strict=True):
+            slow.lerp_(fast.detach(), AVERAGING)
 
     @torch.no_grad()
-    def calibrate(self, rollout: Rollout) -> None:
+    def calibrate(self, rollout: Rollout, divergence: float) -> None:
         """Ask for a little more of whatever the robots fell short of, in the first layer's weights.
 
         Learning to resist pushes also resists the commanded speed, and the reward alone is slow to
         make up for that. So each goal's shortfall is fitted as a line in the goal, a·g + b, and a
         part of it is added to g. Speeds are fitted on robots that step, height on those that stand.
+        The part shrinks with PPO's `divergence`, since only PPO can undo an excess.
         """
         settled = rollout["settled"] > 0
         weight, bias = self.actor[0].parameters()
         first = gait.INPUTS - len(gait.GOAL_SCALE)
         goal = rollout["inputs"][settled][:, first:]
-        shortfall = rollout["shortfall"][settled] * gait.GOAL_SCALE[:4]
+        # Clipped, so that the goals which are out of reach do not inflate all the others.
+        shortfall = (rollout["shortfall"][settled] * gait.GOAL_SCALE[:4]).clip(-0.25, 0.25)
         for axis, standing in enumerate([False, False, False, True]):
             rows = (goal[:, -1] > 0) == standing
             x = np.c_[goal[rows, axis], np.full(rows.sum(), axis in (0, 3))]  # no sideways bias
             line = np.linalg.solve(x.T @ x + 200 * np.eye(2), x.T @ shortfall[rows, axis])
-            slope, offset = (CALIBRATION * line).clip(-0.03, 0.03).tolist()
+            slope, offset = (CALIBRATION * divergence * line).tolist()
             column = weight[:, first + axis].clone()
             weight[:, first + axis] += slope * column
             weight[:, -1] += (1 if standing else -1) * offset * column / gait.GOAL_SCALE[-1]

@@ -9,11 +9,11 @@ from segue.core.checks import check_int, check_positive
 class Tuning:
     """The size of a run."""
 
-    ticks: int = 30_000_000
+    ticks: int = 5_000_000
     """Simulated control ticks under reward, over all robots."""
     imitation_ticks: int = 400_000
     """Ticks spent copying FALCON before that."""
-    robots: int = 1536
+    robots: int = 384
     """How many robots run at once, over all workers."""
     minutes: float | None = None
     """Shorten the schedule, if need be, to end after this long."""

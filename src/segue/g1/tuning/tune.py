@@ -47,7 +47,7 @@ def tune(out: str | Path, tuning: Tuning, workers: int | None = None) -> None:
 
     def save() -> None:
         Checkpoint.capture(done, recipe, learner, learner.optimisers).write(path)
-        gait.save(learner.weights(), out, done)
+        gait.save(learner.weights(averaged=True), out, done)
 
     with _arenas(tuning, worker_count(workers), done) as submit:
         if not resumed:
@@ -67,7 +67,7 @@ def tune(out: str | Path, tuning: Tuning, workers: int | None = None) -> None:
                 rollout = _gather(current)
                 warm = done >= CRITIC_HEAD_START * rollout["reward"].size
                 learner.improve(rollout, std, divergence * warm)
-                learner.calibrate(rollout)
+                learner.calibrate(rollout, divergence)
                 done += rollout["reward"].size
                 falls = rollout["fell"].sum() / max(rollout["push_began"].sum(), 1)
                 advance(
@@ -83,7 +83,7 @@ def _schedule(share: float) -> tuple[np.ndarray, float, float]:
     """Exploration, the strongest push and the size of an update, `share` of the way through."""
     std = np.full(gait.ACTIONS, np.interp(share, [0, 0.4, 1], [0.3, 0.3, 0.15]))
     force = np.interp(share, [0, 0.3], [450, 560])
-    divergence = np.interp(share, [0, 0.6, 1], [0.03, 0.025, 0.003])
+    divergence = np.interp(share, [0, 0.6, 1], [0.03, 0.025, 0.008])
     return std, float(force), float(divergence)
 
 
