@@ -76,7 +76,7 @@ class Controller:
 
     @property
     def command(self) -> Command:
-        """Setting it understands the text, in the calling thread. If that fails, nothing changes."""
+        """Setting it matches the text, in the calling thread. If that fails, nothing changes."""
         return self._order.command
 
     @command.setter
@@ -100,7 +100,7 @@ class Controller:
         return self._interpreter.knows(text)
 
     def load_encoder(self) -> None:
-        """Load the sentence encoder now. Otherwise the first free text does, which takes seconds."""
+        """Load the sentence encoder now. Otherwise the first free text waits for it."""
         self._interpreter.load()
 
     def reset(self) -> None:

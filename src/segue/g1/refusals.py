@@ -4,7 +4,23 @@ They teach the text classifier a class of its own, since a sentence encoder puts
 near every other.
 """
 
-UNSUPPORTED = tuple(
-    text.strip()
-    for text in ["jump", " jump up and down", " jump forward", " jump to the left", " jump to the right", "\n    hop on one foot", " leap over the gap", " skip along", " do a backflip", " do a cartwheel", " do a handstand", "\n    somersault", " roll over", " roll on the floor", " lie down", " lie on your back", " fall over", " go to sleep", "\n    sit down", " sit on the chair", " kneel", " crawl", " crawl forward on all fours", " do push-ups", " do sit-ups", "\n    do jumping jacks", " do a plank", " do the splits", " do yoga", " climb the stairs", " walk up the stairs", "\n    go down the steps", " climb the ladder", " climb the wall", " swim", " fly", " ride a bike", " drive the car", "\n    dance", " dance the tango", " moonwalk", " walk on your hands", " walk on tiptoe", " stand on one leg", "\n    stand on your head", " lift your left leg", " raise your right knee", " kick", " kick the ball", "\n    kick with your left foot", " punch", " punch with your right hand", " hit him", " attack", " fight", "\n    throw the ball", " catch the ball", " push the cart", " pull the rope", " open the door", " close the window", "\n    clap your hands", " shake hands", " cross your arms", " salute", " take a bow", " nod", " shake your head", "\n    turn your head", " look left", " look right", " touch your toes", " point at me", " hug me", " play the guitar", "\n    play tennis", " sing a song", " say hello", " tell me a joke", " make me a coffee", " cook dinner", "\n    wash the dishes", " sweep the floor", " drink some water", " write a letter", " turn on the light", "\n    turn off the radio", " turn up the volume", " run the program", " run the tests", " follow me", "\n    go to the kitchen", " find my keys", " shut down", " what time is it", " how is the weather", " who are you", "\n    hello", " thank you", " banana", " the quick brown fox", " raise the price", " back up my files"]
-)
+_LIST = """
+    jump; jump up and down; jump forward; jump to the left; jump to the right; hop on one foot;
+    leap over the gap; skip along; do a backflip; do a cartwheel; do a handstand; somersault;
+    roll over; roll on the floor; lie down; lie on your back; fall over; go to sleep; sit down;
+    sit on the chair; kneel; crawl; crawl forward on all fours; do push-ups; do sit-ups;
+    do jumping jacks; do a plank; do the splits; do yoga; climb the stairs; walk up the stairs;
+    go down the steps; climb the ladder; climb the wall; swim; fly; ride a bike; drive the car;
+    dance; dance the tango; moonwalk; walk on your hands; walk on tiptoe; stand on one leg;
+    stand on your head; lift your left leg; raise your right knee; kick; kick the ball;
+    kick with your left foot; punch; punch with your right hand; hit him; attack; fight;
+    throw the ball; catch the ball; push the cart; pull the rope; open the door; close the window;
+    clap your hands; shake hands; cross your arms; salute; take a bow; nod; shake your head;
+    turn your head; look left; look right; touch your toes; point at me; hug me; play the guitar;
+    play tennis; sing a song; say hello; tell me a joke; make me a coffee; cook dinner;
+    wash the dishes; sweep the floor; drink some water; write a letter; turn on the light;
+    turn off the radio; turn up the volume; run the program; run the tests; follow me;
+    go to the kitchen; find my keys; shut down; what time is it; how is the weather; who are you;
+    hello; thank you; banana; the quick brown fox; raise the price; back up my files
+"""
+UNSUPPORTED = tuple(text.strip() for text in _LIST.split(";"))

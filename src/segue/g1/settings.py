@@ -20,13 +20,13 @@ Levels = Sequence[Sequence[int]] | None
 class Architecture:
     """The network. The defaults are the shipped policy's."""
 
-    width: int = 192
+    width: int = 128
     """Numbers per token."""
-    layers: int = 3
+    layers: int = 2
     """Decoder layers."""
     heads: int = 4
     """Attention heads."""
-    feed_forward: int = 640
+    feed_forward: int = 512
     """The hidden width of each layer's MLP."""
     history: int = 4
     """Observed ticks."""
@@ -42,7 +42,7 @@ class Architecture:
     """The width of a behaviour's embedding."""
     memory_mlp: int = 0
     """The hidden width of the Mish MLP on each memory token, or 0."""
-    shortcut: int = 512
+    shortcut: int = 384
     """The hidden width of an MLP from the whole history to every token, or 0."""
     whole_body: bool = False
     """Predict all 192 columns and project them by [W·A | I], rather than 24 and by W."""
@@ -83,7 +83,7 @@ class Architecture:
 
 PRESETS = {
     "shipped": Architecture(),
-    "small": Architecture(width=128, layers=2, feed_forward=512, shortcut=256),
+    "large": Architecture(width=192, layers=3, feed_forward=640, shortcut=512),
     "paper": Architecture(
         width=256,
         layers=2,
@@ -100,6 +100,8 @@ PRESETS = {
     ),
 }
 
+ROLLING_FIRST = {"state": 9, "action": 14}
+"""The level at which a rolling tick starts its first slot."""
 ACTION_FALL = 8
 """Actions stay noisy until the last step, so that an early guess does not outweigh steering."""
 
@@ -144,8 +146,8 @@ class Sampling:
     def schedules(self, architecture: Architecture) -> dict[str, Schedule]:
         """The checked levels of each stream that the network has."""
         streams = {
-            "state": (architecture.state_slots, self.state_levels, 9, NOISE),
-            "action": (architecture.action_slots, self.action_levels, 14, ACTION_FALL),
+            "state": (architecture.state_slots, self.state_levels, NOISE),
+            "action": (architecture.action_slots, self.action_levels, ACTION_FALL),
         }
         schedules = {
             name: self._schedule(name, *stream) for name, stream in streams.items() if stream[0]
@@ -153,13 +155,13 @@ class Sampling:
         schedules["action"].check_clean(self.executable(architecture))
         return schedules
 
-    def _schedule(self, name: str, slots: int, given: Levels, first: int, fall: int) -> Schedule:
+    def _schedule(self, name: str, slots: int, given: Levels, fall: int) -> Schedule:
         if given is not None:
             if [len(row) for row in given] != [slots] * (self.steps + 1):
                 raise ConfigError(f"{name}_levels must be {self.steps + 1} rows of {slots}.")
             schedule = Schedule(np.array(given))
         elif self.rolling:
-            schedule = Schedule.rolling(self.steps, slots, first)
+            schedule = Schedule.rolling(self.steps, slots, ROLLING_FIRST[name])
         else:
             schedule = Schedule.restarting(self.steps, slots, fall)
         if self.rolling:

@@ -16,8 +16,8 @@ class Axis:
     Args:
         column: Its place in `motion`.
         span: The least and greatest goal.
-        gain: The edit per unit of error. It is well above 1, because the network expects noise.
-        bound: The largest edit, about the spread that the teachers' own commands cause.
+        gain: The edit per unit of error that just meets the goal, as training rehearses it.
+        bound: The largest edit. Training rehearses edits up to this size.
         is_rate: Whether the goal is for the whole horizon's mean, rather than for its end.
     """
 
@@ -29,18 +29,22 @@ class Axis:
 
 
 AXES = (
-    Axis(motion.VX, RANGES["vx"], 6.0, 1.5, True),
-    Axis(motion.VY, RANGES["vy"], 6.0, 1.0, True),
-    Axis(motion.WZ, RANGES["wz"], 4.0, 2.5, True),
-    Axis(motion.VZ, RANGES["vertical_velocity"], 4.0, 0.6, True),
-    Axis(motion.HEIGHT, RANGES["height"], 2.0, 0.12, False),
+    Axis(motion.VX, RANGES["vx"], 2.0, 2.5, True),
+    Axis(motion.VY, RANGES["vy"], 2.0, 1.5, True),
+    Axis(motion.WZ, RANGES["wz"], 2.0, 3.5, True),
+    Axis(motion.VZ, RANGES["vertical_velocity"], 2.0, 0.6, True),
+    Axis(motion.HEIGHT, RANGES["height"], 1.0, 0.2, False),
     *(
-        Axis(column, RANGES[f"wrist {name}"], 1.5, 0.25, False)
+        Axis(column, RANGES[f"wrist {name}"], 1.0, 0.4, False)
         for column, name in zip(motion.position_columns(*robot.WRISTS), "xyzxyz", strict=True)
     ),
 )
 VELOCITY, RISE, HEIGHT, WRISTS = slice(0, 3), 3, 4, slice(5, 11)
-GAINS = np.array([axis.gain for axis in AXES], np.float32)
+FLAG_OF = np.array([0, 0, 0, 1, 1, 2, 2, 2, 2, 2, 2])
+"""Which of the three steering flags each axis raises."""
+EXACT_GAINS = np.array([axis.gain for axis in AXES], np.float32)
+GAINS = EXACT_GAINS * np.array([2, 2, 2, 1, 1.5, *[1] * 6], np.float32)
+"""The controller overshoots the goal, which feeds back on the teacher's own tracking error."""
 
 RESTING_WRISTS = ((0.08, 0.21, -0.07), (0.08, -0.21, -0.07))
 

@@ -13,7 +13,7 @@ from segue.g1.training.settings import Fitting
 def main(
     data: tyro.conf.Positional[tuple[Path, ...]],
     out: Path = Path("runs/g1-train"),
-    preset: Literal["shipped", "small", "paper"] = "shipped",
+    preset: Literal["shipped", "large", "paper"] = "shipped",
     base_velocity: bool | None = None,
     fitting: tyro.conf.OmitArgPrefixes[Fitting] = Fitting(),
     sampling: Sampling = Sampling(),

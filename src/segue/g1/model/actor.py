@@ -33,7 +33,7 @@ class Actor:
         model: The network, on the CPU.
         sampling: The levels and the strength of the text.
         costs: Users' own steering.
-        prune: False also does the work that cannot reach the result, as a plain sampler would.
+        prune: False does the work that cannot reach the result, and folds no attention.
     """
 
     def __init__(
@@ -113,7 +113,7 @@ class Actor:
         history, mixture, cfg = inputs["history"], inputs["mixture"], self.sampling.cfg
         if cfg != 1:
             history, mixture = torch.cat([history] * 2), torch.cat([mixture, 0 * mixture])
-        context = self.model.encode(history, mixture)
+        context = self.model.encode(history, mixture, fold=self.prune)
         rolling = self.sampling.rolling
         start = {name: inputs[name] if rolling else self._noise(inputs, name) for name in slots}
         sample = _cut(start, slots)

@@ -51,11 +51,14 @@ class Guide:
         self.bound = torch.tensor([axis.bound for axis in AXES])
 
     def __call__(self, states: Tensor, goal: Tensor, gain: Tensor) -> Tensor:
-        predicted = (self.units.motion(states, self.columns) * self.read).sum(1)
-        error = goal.maximum(self.low).minimum(self.high) - predicted
+        error = goal.maximum(self.low).minimum(self.high) - self.measure(states)
         edit = (gain * error).maximum(-self.bound).minimum(self.bound)
         guided = states + (edit @ self.write).view_as(states)
         return guided + self._descent(states) if self.costs else guided
+
+    def measure(self, states: Tensor) -> Tensor:
+        """`(B, axes)`: ŝ·R, in robot units."""
+        return (self.units.motion(states, self.columns) * self.read).sum(1)
 
     def _descent(self, states: Tensor) -> Tensor:
         """Down the users' costs, in normalised units."""

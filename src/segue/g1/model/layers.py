@@ -40,23 +40,43 @@ class Layer(nn.Module):
             key, value = F.linear(normed, weight[width:], bias[width:]).chunk(2, -1)
         return pick(tokens, held, asking) + self.self_out(self._attend(query, key, value, mask))
 
-    def recall(self, memory: Tensor) -> tuple[Tensor, ...]:
-        """What `think` needs of the memory. It serves every denoising step of a tick."""
-        return self.cross_kv(memory).chunk(2, -1)
+    def recall(self, memory: Tensor, fold: bool) -> tuple[Tensor, ...]:
+        """What `think` needs of the memory. It serves every denoising step of a tick.
+
+        There are fewer keys than queries, so `fold` moves the query's projection onto the keys and
+        the output's onto the values: (x·Wq)·Kᵀ = x·(K·Wqᵀ)ᵀ, and (P·V)·Wo = P·(V·Wo).
+        """
+        key, value = self.cross_kv(memory).chunk(2, -1)
+        if not fold:
+            return key, value
+        key, by_head = self._split(key), (self.heads, self.width // self.heads, -1)
+        scale = by_head[1] ** -0.5
+        probes = key @ (scale * self.cross_query.weight).view(by_head)
+        offsets = key @ (scale * self.cross_query.bias).view(by_head)
+        answers = self._split(value) @ self.cross_out.weight.T.reshape(by_head)
+        answers = answers + self.cross_out.bias / self.heads
+        return probes.flatten(1, 2), offsets.flatten(1)[:, None], answers.flatten(1, 2)
 
     def think(self, tokens: Tensor, recalled: Sequence[Tensor]) -> Tensor:
         """Cross-attention and the MLP, which treat each token alone."""
-        query = self.cross_query(self.cross_norm(tokens))
-        tokens = tokens + self.cross_out(self._attend(query, recalled[0], recalled[1]))
+        normed = self.cross_norm(tokens)
+        if len(recalled) == 2:
+            tokens = tokens + self.cross_out(self._attend(self.cross_query(normed), *recalled))
+        else:
+            probes, offsets, answers = recalled
+            scores = (normed @ probes.transpose(1, 2) + offsets).unflatten(-1, (self.heads, -1))
+            tokens = tokens + scores.softmax(-1).flatten(2) @ answers
         return tokens + self.down(F.gelu(self.up(self.mlp_norm(tokens))))
 
     def _attend(
         self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None
     ) -> Tensor:
         """Written out: with so few tokens, the fused kernels are slower."""
-        query, key, value = (
-            each.unflatten(-1, (self.heads, -1)).transpose(1, 2) for each in (query, key, value)
-        )
-        scores = query @ key.mT * query.shape[-1] ** -0.5
+        query, key, value = map(self._split, (query, key, value))
+        scores = query @ key.transpose(2, 3) * query.shape[-1] ** -0.5
         weights = (scores if mask is None else scores + mask).softmax(-1)
         return (weights @ value).transpose(1, 2).flatten(2)
+
+    def _split(self, tokens: Tensor) -> Tensor:
+        """`(B, heads, tokens, width / heads)`."""
+        return tokens.unflatten(-1, (self.heads, -1)).transpose(1, 2)

@@ -34,6 +34,11 @@ class Context:
     recalled: Sequence[Sequence[Tensor]]
     shortcut: Tensor | None
 
+    def select(self, rows: Tensor) -> "Context":
+        recalled = [[part.index_select(0, rows) for part in layer] for layer in self.recalled]
+        shortcut = None if self.shortcut is None else self.shortcut.index_select(0, rows)
+        return Context(recalled, shortcut)
+
 
 class Stream(nn.Module):
     """The way into and out of the transformer for one kind of slot.
@@ -122,10 +127,11 @@ class PredActor(nn.Module):
         self.register_buffer("mask", torch.tensor(np.where(self.sees, 0, -1e4)).float(), False)
 
     def forward(self, noisy: Streams, levels: Streams, history: Tensor, mixture: Tensor) -> Streams:
+        """One whole pass."""
         wanted = {name: range(each.shape[1]) for name, each in noisy.items()}
         return self.finish(self.begin(noisy, levels, wanted), self.encode(history, mixture), wanted)
 
-    def encode(self, history: Tensor, mixture: Tensor) -> Context:
+    def encode(self, history: Tensor, mixture: Tensor, fold: bool = False) -> Context:
         """From `(B, history, observation)` robot units and a `(B, codes)` mixture."""
         seen = self.units.observation(history)
         memory = self._with_text(self.memory_entry, seen, mixture) + self.memory_positions.weight
@@ -134,7 +140,7 @@ class PredActor(nn.Module):
         if self.architecture.shortcut:
             hidden = self._with_text(self.shortcut_up, seen.flatten(1)[:, None], mixture)
             shortcut = self.shortcut_down(F.gelu(hidden))
-        return Context([layer.recall(memory) for layer in self.layers], shortcut)
+        return Context([layer.recall(memory, fold) for layer in self.layers], shortcut)
 
     def begin(self, noisy: Streams, levels: Streams, wanted: Mapping[str, range]) -> Tensor:
         """The part of a pass that needs no observation: up to the first self-attention.

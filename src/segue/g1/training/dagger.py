@@ -72,20 +72,19 @@ def dagger(
 ) -> Path:
     """Improve the bundle `policy`, trained on `folders`, and give the last round's bundle.
 
-    Half of each batch comes from `folders`, and half from the rounds so far. A killed run resumes.
+    A killed run resumes.
     """
     packed = Packed.open(policy)
     if packed.architecture.base_velocity:
         raise ConfigError("DAgger's student sees only what a G1 measures, not its base velocity.")
-    sizes = [len(dataset) for dataset in open_datasets(folders)[0]]
+    open_datasets(folders)  # refused now, not after a round of driving
     model, latest, gathered = restore(packed), packed.bundle.folder, []
     for number in range(1, rounds.rounds + 1):
         here = run / f"round-{number}"
-        collection = rounds.collection(seed=1000 * (fitting.seed + 1) + number)
+        collection = rounds.collection(rounds.seed(fitting.seed, number))
         collect(here / "data", collection, teacher, partial(Student, latest), workers, added)
         gathered.append(here / "data")
-        shares = [size / sum(sizes) for size in sizes] + [1 / number] * number
         again = replace(fitting, steps=rounds.steps, lr=rounds.lr, seed=collection.seed)
-        fit(model, [*folders, *gathered], again, here, packed.sampling, shares)
+        fit(model, folders, again, here, packed.sampling, gathered)
         latest = here / "policy"
     return latest

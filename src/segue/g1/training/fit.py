@@ -25,16 +25,17 @@ def fit(
     fitting: Fitting,
     run: Path,
     sampling: Sampling | None = None,
-    shares: Sequence[float] | None = None,
+    gathered: Sequence[Path] = (),
 ) -> tuple[PredActor, float]:
     """Train a new model or go on with a trained one, and export it to `run`/policy.
 
-    A killed run resumes from `run`/model.ckpt. Datasets are drawn from in `shares`, by default
-    their sizes. Gives the model, on the CPU, and its loss on held-out episodes.
+    A killed run resumes from `run`/model.ckpt. Datasets that DAgger has `gathered` make up half
+    of each batch. Gives the model, on the CPU, and its loss on held-out episodes.
     """
     device, sampling = find_device(fitting.device), sampling or Sampling()
-    datasets, vocabulary = open_datasets(folders)
-    shares = shares or [len(dataset) for dataset in datasets]
+    datasets, vocabulary = open_datasets([*folders, *gathered])
+    groups = np.split([len(dataset) for dataset in datasets], [len(folders)])
+    shares = [size / group.sum() for group in groups for size in group]
     training, held_out = zip(*(dataset.split(HELD_OUT) for dataset in datasets), strict=True)
     torch.manual_seed(fitting.seed)
     model = PredActor(start, vocabulary) if isinstance(start, Architecture) else start

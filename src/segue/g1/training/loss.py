@@ -1,51 +1,55 @@
 """The paper's three-term reconstruction loss, and the noise levels that it is trained at.
 
-L = Σᵢ wᵢ·‖âᵢ − aᵢ‖² + ρ·Σᵢ wᵢ·‖Δâᵢ − Δaᵢ‖² + γ·‖ŝ − s‖²
+    L = Σᵢ wᵢ·‖âᵢ − aᵢ‖² + ρ·Σᵢ wᵢ·‖Δâᵢ − Δaᵢ‖² + γ·‖ŝ − s‖²
+
+Most windows are also *rehearsed*: they start from pure noise, the network's own predicted states
+are steered to the teacher's goal as the controller would steer them, and the actions of the second
+step are scored too. True futures alone teach little about an edited one.
 """
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from segue.g1 import robot
+from segue.g1 import robot, steering
 from segue.g1.levels import NOISE
-from segue.g1.model.network import PredActor, amplitudes
+from segue.g1.model.guidance import Guide
+from segue.g1.model.network import PredActor, Streams, amplitudes
 from segue.g1.model.units import EMPHASISED
-from segue.g1.settings import ACTION_FALL, Architecture
+from segue.g1.settings import ACTION_FALL, ROLLING_FIRST, Architecture, Sampling
 from segue.g1.training.replay import Windows
 
 DIFFERENCE_WEIGHT, STATE_WEIGHT = 0.1, 0.3
-SLOT_WEIGHTS = (1.0, 0.3, 0.12, 0.06, 0.02)
+SLOT_WEIGHTS = (1.0, 0.25, 0.1, 0.05, 0.02)
 """From the first action that is still open. The last weight serves all later slots."""
-ARM_WEIGHT = 0.4
+ARM_WEIGHT = 0.3
+REHEARSED_SHARE, FIRST_PASS_WEIGHT = 0.8, 0.5
 WHOLE_CHUNK_SHARE = 0.2
 """The share of batches with every action. The rest stop at the last that a controller executes."""
 PINNED_SHARE, MOST_PINNED = 0.5, 7
 
 
-def draw_levels(rng: np.random.Generator, count: int, size: Architecture) -> dict[str, np.ndarray]:
-    """`(count, slots)` levels: as in a first step, a later one, a rolling one, or independent.
+def draw_levels(
+    rng: np.random.Generator, count: int, rehearsed: np.ndarray, size: Architecture
+) -> dict[str, np.ndarray]:
+    """`(count, slots)` levels: pure noise where `rehearsed`, else shared, rolling or independent.
 
     In a batch of whole chunks, some windows have their first actions at level 0. Those hold what
     was really executed, so that a chunk can continue a plan that is already committed.
     """
-    kind = rng.choice(4, (count, 1), p=[0.27, 0.53, 0.12, 0.08])
-    near_half = rng.integers(8, 13, (count, 1))
-    later = {
-        "state": np.where(
-            rng.random((count, 1)) < 0.7, near_half, rng.integers(1, NOISE, (count, 1))
-        ),
-        "action": rng.integers(NOISE - ACTION_FALL, NOISE + 1, (count, 1)),
-    }
-    ramp_start = rng.integers(-2, 1, (count, 1))
+    kind = rng.choice([1, 2, 3], (count, 1), p=[0.45, 0.35, 0.2])
+    kind[rehearsed] = 0
+    step = rng.integers(3, size=(count, 1))
+    streams = {"state": (size.state_slots, NOISE), "action": (size.action_slots, ACTION_FALL)}
     levels = {}
-    for name, slots, first in (("state", size.state_slots, 9), ("action", size.action_slots, 14)):
-        ramp = (first + ramp_start + np.arange(slots)).clip(1, NOISE)
+    for name, (slots, fall) in streams.items():
+        shared = NOISE - rng.integers(fall, size=(count, 1))
+        ramp = (ROLLING_FIRST[name] + np.arange(slots) - step).clip(1, NOISE)
         independent = rng.integers(1, NOISE + 1, (count, slots))
         if slots:
-            levels[name] = np.choose(kind, [NOISE, later[name], ramp, independent])
+            levels[name] = np.choose(kind, [NOISE, shared, ramp, independent])
     if rng.random() >= WHOLE_CHUNK_SHARE:
-        tokens = -(-(size.past + 4) // size.ticks_per_token)
+        tokens = -(-(size.past + Sampling.max_delay_ticks + 1) // size.ticks_per_token)
         return levels | {"action": levels["action"][:, : tokens * size.ticks_per_token]}
     most = min(MOST_PINNED, size.action_slots - size.past - 1)
     pinned = rng.integers(1, most + 1, (count, 1)) * (rng.random((count, 1)) < PINNED_SHARE)
@@ -55,7 +59,7 @@ def draw_levels(rng: np.random.Generator, count: int, size: Architecture) -> dic
 
 
 class Reconstruction:
-    """The loss of a model, on the model's device."""
+    """The loss of a model whose normalisation is fitted, on the model's device."""
 
     def __init__(self, model: PredActor, device: torch.device) -> None:
         self.model, self.device, size = model, device, model.architecture
@@ -65,34 +69,81 @@ class Reconstruction:
             torch.as_tensor(each, dtype=torch.float32, device=device)
             for each in (joints / joints.mean(), columns / columns.mean(), amplitudes())
         )
+        schedules = Sampling(max_delay_ticks=0).schedules(size)
+        self.second = {name: int(each.levels[1, 0]) for name, each in schedules.items()}
+        with device:
+            self.guide = Guide(model) if size.state_slots else None
 
     def __call__(self, windows: Windows, rng: np.random.Generator) -> Tensor:
-        units, size = self.model.units, self.model.architecture
-        drawn = draw_levels(rng, len(windows.history), size)
+        model, units, count = self.model, self.model.units, len(windows.history)
+        chosen = rng.permutation(count)[: max(round(REHEARSED_SHARE * count), 1)]
+        drawn = draw_levels(rng, count, chosen, model.architecture)
         levels = {name: self._tensor(each) for name, each in drawn.items()}
-        slots = drawn["action"].shape[1]
+        wanted = {name: range(each.shape[1]) for name, each in drawn.items()}
+        slots = len(wanted["action"])
+        weights = self._tensor(_slot_weights(drawn["action"], model.architecture.past))
         state, action = units.state(windows.motion), units.action(windows.action[:, :slots])
         pinned = levels["action"][..., None] == 0
-        with torch.autocast(self.device.type, enabled=False):
+        with self._exactly():
             clean = {
                 "state": state @ units.projection,
                 "action": torch.where(pinned, units.action(windows.executed[:, :slots]), action),
             }
+        context = model.encode(windows.history, windows.mixture)
+        first = model.finish(
+            model.begin(self._noised(clean, levels), levels, wanted), context, wanted
+        )
+        loss = FIRST_PASS_WEIGHT * self._action_loss(first["action"] - action, weights)
+
+        rows = self._tensor(chosen)
+        with torch.no_grad(), self._exactly():
+            guess = {"action": torch.where(pinned, clean["action"], first["action"])[rows]}
+            if self.guide:
+                goal, gain = self._goals(self.guide, windows, clean["state"], rng)
+                guess = {"state": self.guide(first["state"], goal, gain)[rows]} | guess
+        levels = {name: each[rows].clamp(max=self.second[name]) for name, each in levels.items()}
+        temperature = rng.uniform(-2, 1, (len(chosen), 1, 1)).clip(0).astype(np.float32)
+        noisy, actions = (
+            self._noised(guess, levels, self._tensor(temperature)),
+            {"action": range(slots)},
+        )
+        second = model.finish(model.begin(noisy, levels, actions), context.select(rows), actions)
+        loss = loss + self._action_loss(second["action"] - action[rows], weights[rows])
+        if self.guide:
+            with self._exactly():
+                miss = first["state"] @ units.inverse - state
+            loss = loss + STATE_WEIGHT * (self.columns * miss.square()).mean()
+        return loss
+
+    def _action_loss(self, error: Tensor, weights: Tensor) -> Tensor:
+        weights = weights[..., None] * self.joints
+        change = (weights[:, 1:] * error.diff(dim=1).square()).mean((0, 2)).sum()
+        return (weights * error.square()).mean((0, 2)).sum() + DIFFERENCE_WEIGHT * change
+
+    def _goals(
+        self, guide: Guide, windows: Windows, state: Tensor, rng: np.random.Generator
+    ) -> tuple[Tensor, Tensor]:
+        """The teacher's velocity and height; for the other axes, what it went on to do."""
+        goal = guide.measure(state)
+        goal[:, steering.VELOCITY], goal[:, steering.HEIGHT] = (
+            windows.goal[:, :3],
+            windows.goal[:, 3],
+        )
+        on = windows.steered[:, steering.FLAG_OF].astype(bool)
+        by_rate = rng.random(len(on)) < 0.25
+        on[:, steering.RISE] &= by_rate
+        on[:, steering.HEIGHT] &= ~by_rate
+        return goal, self._tensor(on * steering.EXACT_GAINS)
+
+    def _noised(self, clean: Streams, levels: Streams, scale: Tensor | float = 1.0) -> Streams:
         noisy = {}
         for name, level in levels.items():
             a, b = self.amplitudes[level].split(1, -1)
-            noisy[name] = a * clean[name] + b * torch.randn_like(clean[name])
-        predicted = self.model(noisy, levels, windows.history, windows.mixture)
+            noisy[name] = a * clean[name] + b * scale * torch.randn_like(clean[name])
+        return noisy
 
-        weights = self._tensor(_slot_weights(drawn["action"], size.past))[..., None] * self.joints
-        error = predicted["action"] - action
-        loss = (weights * error.square()).mean((0, 2)).sum()
-        change = weights[:, 1:] * error.diff(dim=1).square()
-        loss = loss + DIFFERENCE_WEIGHT * change.mean((0, 2)).sum()
-        if "state" in predicted:
-            miss = predicted["state"] @ units.inverse - state
-            loss = loss + STATE_WEIGHT * (self.columns * miss.square()).mean()
-        return loss
+    def _exactly(self) -> torch.autocast:
+        return torch.autocast(self.device.type, enabled=False)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device, non_blocking=True)

@@ -22,13 +22,15 @@ DROP_ALL, DROP_TEXT = 0.06, 0.03
 
 @dataclass(frozen=True)
 class Windows:
-    """`(B, ticks, …)` tensors in robot units, and the `(B, codes)` condition."""
+    """`(B, ticks, …)` tensors in robot units, the condition, and what the teacher aimed for."""
 
     history: Tensor
     motion: Tensor
     action: Tensor
     executed: Tensor
     mixture: Tensor
+    goal: Tensor
+    steered: np.ndarray
 
 
 def open_datasets(folders: Sequence[Path]) -> tuple[list[Dataset], Vocabulary]:
@@ -82,8 +84,8 @@ class Replay:
         states = np.arange(max(size.state_slots, 1)) - size.past
         self.offsets = {"observation": seen, "action": slots, "executed": slots}
         self.offsets |= {"root": states, "bodies": states, "velocity": np.r_[seen, states]}
-        self.label, self.clock, self.steered, since = map(
-            self._column, ("label", "clock", "steered", "since")
+        self.label, self.clock, self.steered, self.goal, since = map(
+            self._column, ("label", "clock", "steered", "goal", "since")
         )
         self.pools, weights = [], []
         for dataset, edge, share in zip(datasets, self.edges, shares, strict=False):
@@ -130,7 +132,9 @@ class Replay:
                 self._arrange(self._cut(rows)), self.mirrors, strict=True
             )
         ]
-        return Windows(*parts, mixture=self._tensor(mixture))
+        goal = self.goal[rows].astype(np.float32)
+        goal[flipped, 1:3] *= -1
+        return Windows(*parts, self._tensor(mixture), self._tensor(goal), self.steered[rows])
 
     def _arrange(self, cut: Mapping[str, Tensor]) -> tuple[Tensor, ...]:
         root, ticks = cut["root"], self.size.history

@@ -11,9 +11,9 @@ from segue.learn.settings import Training
 class Fitting:
     """One run of the optimiser."""
 
-    steps: int = 9000
+    steps: int = 11_000
     """Optimiser steps."""
-    batch: int = 2048
+    batch: int = 384
     """Windows per step."""
     lr: float = 3e-3
     """The peak learning rate."""
@@ -37,11 +37,11 @@ class Rounds:
 
     rounds: int = 2
     """How many times."""
-    ticks: int = 1_000_000
+    ticks: int = 256_000
     """Ticks that the student drives in each round."""
     shoot_every: int = 25
     """The teachers branch off from every so-manyth state."""
-    steps: int = 2000
+    steps: int = 4000
     """Optimiser steps in each round."""
     lr: float = 1.5e-3
     """Their peak learning rate."""
@@ -55,6 +55,11 @@ class Rounds:
             check_int(name, getattr(self, name))
         check_positive("lr", self.lr)
         self.collection(0)
+
+    @staticmethod
+    def seed(seed: int, number: int) -> int:
+        """That of round `number`, in a run with `seed`."""
+        return 1000 * (seed + 1) + number
 
     def collection(self, seed: int) -> Collection:
         """The student's own errors take the place of most of the action noise."""
@@ -72,10 +77,38 @@ class Rounds:
 
 
 @dataclass(frozen=True)
+class Ablation:
+    """The size of each of the ablations' short runs."""
+
+    steps: int = 800
+    """Optimiser steps of cloning. Half as many follow, with or without DAgger's data."""
+    batch: int = 192
+    """Windows per step."""
+    ticks: int = 32_000
+    """Ticks that the student drives for DAgger."""
+    share: float = 0.25
+    """A factor on the number of trials in each protocol."""
+    device: str = "cpu"
+    """The torch device that trains."""
+
+    def __post_init__(self) -> None:
+        check_int("steps", self.steps, 2)
+        check_positive("share", self.share)
+        self.fitting(0)
+        self.rounds()
+
+    def fitting(self, seed: int) -> Fitting:
+        return Fitting(self.steps, self.batch, seed=seed, device=self.device)
+
+    def rounds(self) -> Rounds:
+        return Rounds(1, self.ticks, steps=self.steps // 2)
+
+
+@dataclass(frozen=True)
 class Recipe:
     """Every stage after the teacher's."""
 
-    ticks: int = 4_000_000
+    ticks: int = 1_600_000
     """Ticks of the teachers to record."""
     fitting: Fitting = field(default_factory=Fitting)
     dagger: Rounds = field(default_factory=Rounds)
