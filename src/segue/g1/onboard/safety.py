@@ -64,7 +64,7 @@ class Limits:
 
     tilt_deg: float = 60.0
     torque_s: float = 1.0
-    joint_s: float = 1.0
+    joint_s: float = 0.5
     joint_margin: float = 0.05
     stale_s: float = 0.1
     tick_s: float = robot.DT
