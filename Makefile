@@ -45,3 +45,5 @@ $(BIN)/pip:
 	$(INSTALL) --editable ".[dev]"
 	$(INSTALL) --no-deps openpi-client==0.1.2
 	touch $@
+
+include lerobot.mk
