@@ -106,7 +106,7 @@ def typical_observation(policy: GenerativePolicy) -> dict[str, Any]:
         if feature.image:
             observation[key] = generator.integers(256, size=shape, dtype=np.uint8)
         else:
-            mean = np.float32(policy.normalization.observations[key].mean)
+            mean = np.array(policy.normalization.observations[key].mean, np.float32)
             observation[key] = np.resize(mean, shape)
     return observation
 

@@ -51,7 +51,8 @@ class Dataset:
     @property
     def fingerprint(self) -> str:
         """Changes whenever the episodes do, so that a checkpoint can tell its own data."""
-        parts = [[shard.checksum for shard in self._shards], self._shard_of, self._start_in_shard]
+        checksums = np.array([shard.checksum for shard in self._shards])
+        parts = [checksums, self._shard_of, self._start_in_shard]
         return f"{zlib.crc32(np.concatenate(parts, dtype=np.int64).tobytes()):08x}"
 
     def select(self, episodes: ArrayLike) -> "Dataset":

@@ -92,9 +92,11 @@ def difference(found: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | Non
     """The first setting that differs, in words."""
     for key in {**found, **wanted}:
         old, new = found.get(key), wanted.get(key)
-        if old != new:
-            nested = isinstance(old, Mapping) and isinstance(new, Mapping)
-            return (nested and difference(old, new)) or f"{key} = {old!r}, not {new!r}"
+        if isinstance(old, Mapping) and isinstance(new, Mapping):
+            if change := difference(old, new):
+                return change
+        elif old != new:
+            return f"{key} = {old!r}, not {new!r}"
     return None
 
 

@@ -117,7 +117,10 @@ def _optimisers(
             and not any(part in name for part in adamw_only)
         )
         (large if suits_muon else decayed if parameter.ndim > 1 else plain).append(parameter)
-    groups = [{"params": decayed, "weight_decay": settings.weight_decay}, {"params": plain}]
+    groups: list[dict[str, Any]] = [
+        {"params": decayed, "weight_decay": settings.weight_decay},
+        {"params": plain},
+    ]
     adamw = torch.optim.AdamW(groups, settings.lr, (0.9, 0.98), weight_decay=0.0, fused=True)
     dtype = torch.bfloat16 if bf16 else torch.float32
     return [adamw, Muon(large, settings.lr, settings.weight_decay, dtype)] if large else [adamw]

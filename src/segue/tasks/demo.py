@@ -154,7 +154,7 @@ class Slalom:
         """The scripted expert's successful episodes."""
         seeds = [FIRST_EXPERT_SEED + number for number in numbers]
         observation, expert = self.reset(seeds), Expert(self, seeds)
-        ticks = []
+        ticks: list[Observation] = []
         while (self.outcome == Outcome.RUNNING).any():
             action = expert.act(len(ticks))
             ticks.append({**observation, "action": action})
