@@ -91,6 +91,14 @@ def test_destination_uses_odometry_and_ends_without_it(rig):
     assert rig.controller.command == Command("stand") and rig.supervisor.stage is Stage.RUNNING
 
 
+@pytest.mark.parametrize(("x", "extra"), [(np.nan, b""), (1, bytes(8))], ids=["nan", "too long"])
+def test_bad_odometry_counts_as_none(rig, x, extra):
+    rig.arm()
+    rig.puppet.pose.fields["position"] = x
+    rig.deliver(rig.puppet.odometry, rig.senses.odometry[0], rig.puppet.pose.pack() + extra)
+    assert stiff(*rig.tick()) and rig.controller.states[-1].position is None
+
+
 def test_measured_delay_reaches_the_policy_but_never_a_slot_that_is_not_clean(network, puppet):
     with closing(Rig(network, puppet, link_delay_s=0.003)) as rig:
         rig.arm()

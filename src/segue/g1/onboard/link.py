@@ -1,6 +1,7 @@
 """The controller's end of the G1's topics: checked states in, PD commands out."""
 
 import math
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -87,9 +88,10 @@ class Senses:
             self._rival_s = now_s
         for reader in self.odometry:
             for payload in reader.take():
-                self._pose.unpack(payload)
-                if np.isfinite(position := self._pose.fields["position"][:2]).all():
-                    self._position, self._position_s = position.copy(), now_s
+                with suppress(FormatError):  # balance needs no odometry, so bad odometry is none
+                    self._pose.unpack(payload)
+                    if np.isfinite(position := self._pose.fields["position"][:2]).all():
+                        self._position, self._position_s = position.copy(), now_s
 
     def receive(self, now_s: float) -> Fault | None:
         """Take the newest state. Gives what is wrong with it, if anything."""
