@@ -137,3 +137,31 @@ def test_a_failed_export_names_the_cause_and_leaves_the_earlier_bundle(model, wo
 def test_only_generative_policies_can_be_exported(tmp_path):
     with pytest.raises(ConfigError, match="not Mlp"):
         segue.export(zoo.Mlp(), EXAMPLE, tmp_path)
+
+
+def test_padding_mask_in_an_encoder_gives_the_same_numbers(tmp_path):
+    class Padded(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.tokens = nn.TransformerEncoder(
+                nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 1
+            )
+
+        def encode(self, observation):
+            return self.tokens(observation["tokens"], src_key_padding_mask=observation["pad"])
+
+        def forward(self, x, tau, tokens):
+            return tokens.mean(1)[:, None, :1] - x
+
+    policy, tokens = FlowPolicy(Padded(), zoo.spec(), steps=2), np.eye(4, 8)
+    exported = round_trip(policy, tmp_path / "out", {"tokens": tokens, "pad": np.zeros(4, bool)})
+    assert_same(policy, exported, [Request({"tokens": tokens, "pad": np.arange(4) > 1})])
+
+
+def test_pixels_are_refused_by_a_bundle_that_was_exported_for_floats(tmp_path):
+    policy = FlowPolicy(
+        lambda x, tau, seen: seen["camera"].mean((1, 2, 3))[:, None, None] - x, zoo.spec()
+    )
+    exported = round_trip(policy, tmp_path / "out", {"camera": np.zeros((4, 4, 3))})
+    with pytest.raises(ObservationError, match="float32"):
+        exported.predict(Request({"camera": np.zeros((4, 4, 3), np.uint8)}))

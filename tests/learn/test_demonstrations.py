@@ -75,3 +75,12 @@ def test_a_file_that_cannot_be_added_leaves_the_dataset_readable(tmp_path):
     with pytest.raises(ConfigError, match="joints"):
         imported(tmp_path, joints=np.ones((5, 4)))
     assert imported(tmp_path).fingerprint == before
+
+
+def test_same_arrays_cut_differently_are_added_not_replaced(tmp_path):
+    for ends in ([2, 4, 6], [3, 6]):
+        np.savez(
+            tmp_path / "in.npz", action=np.ones((6, 1)), state=np.ones((6, 2)), episode_ends=ends
+        )
+        dataset = import_npz(tmp_path / "in.npz", tmp_path / "data", 10, kind="delta")
+    assert len(dataset.lengths) == 5

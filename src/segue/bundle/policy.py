@@ -88,7 +88,8 @@ def _fitted(
     if array.dtype == dtype:
         return array[rows]
     converted = array[rows].astype(dtype)
-    if dtype.kind != "f" and (converted != array[rows]).any():
+    pixels = array.dtype == np.uint8 and array.ndim > 3  # a model scales these by their type
+    if pixels or (dtype.kind != "f" and (converted != array[rows]).any()):
         raise ObservationError(
             f"Observation {_key(name)!r} was {dtype} when the policy was exported, "
             f"and these {array.dtype} values do not fit that type."

@@ -46,6 +46,8 @@ class DiffusionPolicy(GenerativePolicy):
         if kept.ndim != 1 or not ((kept > 0) & (kept < 1)).all() or (kept.diff() >= 0).any():
             raise ConfigError("schedule must fall from below 1 to above 0, one value per level.")
         check_int("steps", steps, 1, len(kept))
+        if isinstance(model, IntegerTime) and model.levels != len(kept):
+            raise ConfigError(f"The model has {model.levels} levels, and schedule {len(kept)}.")
         if predicts not in ("noise", "sample"):
             raise ConfigError(f"predicts must be 'noise' or 'sample', not {predicts!r}.")
         if clip is not None:

@@ -141,9 +141,13 @@ class GenerativePolicy(SampledPolicy):
             training = [module for module in model.modules() if module.training]
             for module in training:
                 module.training = False
+            # nn.TransformerEncoder's fast path zeroes padded rows, which training never saw.
+            fast_path = torch.backends.mha.get_fastpath_enabled()
+            torch.backends.mha.set_fastpath_enabled(False)
             try:
                 yield
             finally:
+                torch.backends.mha.set_fastpath_enabled(fast_path)
                 for module in training:
                     module.training = True
 

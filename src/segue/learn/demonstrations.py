@@ -89,6 +89,7 @@ def import_npz(path: Path, folder: str | Path, hz: float, **space: Any) -> Datas
         raise ConfigError(f"{path} does not fit {folder}, which has {change}.")
     # Named by its content: importing a file twice adds nothing, and another file adds to the set.
     content = b"".join(streams[key].tobytes() for key in sorted(streams))
+    content += edges.astype("<i8").tobytes()
     writer.write(f"npz-{zlib.crc32(content):08x}", episodes)
     return Dataset(folder)
 
