@@ -38,6 +38,7 @@ _HOMES = {
     "strategies": "BID RTC Blend Ensemble Replace Strategy Sync",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+__all__ = sorted(_HOME_OF.keys() - {"export"})  # which would import torch
 
 
 def __getattr__(name: str) -> Any:

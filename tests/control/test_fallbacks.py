@@ -1,6 +1,9 @@
 """Whatever goes wrong, commands stay finite and within limits, and end in a hold."""
 
 import logging
+import signal
+import sys
+import threading
 import time
 
 import numpy as np
@@ -237,3 +240,89 @@ DECLARED = Scripted(observations={"state": segue.Feature((3,))})
 def test_mistake_is_named(mistake, error, message):
     with pytest.raises(error, match=message):
         mistake()
+
+
+def test_chunk_that_follows_at_once_does_not_cut_the_resume_short():
+    policy = Scripted(after_first(1.0, first=0.0), kind="position", hz=50, horizon=32)
+    executor = segue.Executor(policy, segue.Replace(), simulate_delay=[25] + [3] * 9)
+    np.testing.assert_allclose(run(executor, 47)[34:, 0], [*np.arange(11) / 10, 1, 1])
+
+
+def test_resume_reaches_its_target_across_short_chunks():
+    policy = Scripted(after_first(1.0, first=0.0), kind="position", hz=50, horizon=4)
+    actions = run(segue.Executor(policy, segue.Replace(), simulate_delay=[9] + [3] * 20), 50)[:, 0]
+    assert np.diff(actions).max() == pytest.approx(0.1)
+    assert actions[-1] == pytest.approx(1)
+
+
+def test_sync_runs_a_position_chunk_as_it_is():
+    policy = Scripted(kind="position", horizon=2)
+    actions = run(segue.Executor(policy, segue.Sync(block=False), simulate_delay=1), 5)
+    assert list(actions[:, 0]) == [1000, 1001, 1001, 2000, 2001]
+
+
+@pytest.mark.parametrize("rest", [lambda _: time.sleep(0.3), lambda executor: [*executor.stop()]])
+def test_arm_that_was_moved_at_rest_is_never_sent_back(rest):
+    policy = Scripted(lambda *_: 1.0, kind="position", max_step=0.1, measured="q")
+    with segue.Executor(policy, timeout=0.25) as executor:
+        assert executor.step({"q": [1.0]}) == 1
+        rest(executor)
+        with pytest.raises(segue.ObservationError, match="stale"):
+            executor.step({"q": [1.0]}, time.monotonic() - 9)
+        assert executor.step({"q": [-1.0]}) == pytest.approx(-0.9)
+
+
+@pytest.mark.parametrize(
+    "then", [lambda executor: [*executor.stop()], lambda executor: [executor.step(STATE, 0)]]
+)
+def test_speed_from_before_a_pause_is_never_sent_again(then):
+    with segue.Executor(Scripted(max_step=0.1), timeout=0.25) as executor:
+        run(executor, 5)
+        time.sleep(0.3)
+        assert np.array(then(executor)).tolist() == [[0]]
+
+
+def test_ragged_observation_is_left_out_of_the_trace_or_named(tmp_path):
+    ragged = {"state": np.zeros(3), "boxes": [[1, 2], [3]]}
+    with segue.Executor(DECLARED, simulate_delay=1, record=tmp_path / "run.mcap") as executor:
+        run(executor, 3, ragged)
+    assert list(segue.read_trace(tmp_path / "run.mcap").observations) == ["state"]
+    with pytest.raises(segue.ObservationError, match="boxes"):
+        segue.Executor(Scripted(), simulate_delay=1).step(ragged)
+
+
+def test_every_sample_and_retry_gets_its_own_observation():
+    seen = []
+
+    def spoil(number, request):
+        seen.append(request.observation["state"][0])
+        request.observation["state"] += 1
+        return np.nan if number == 0 else None
+
+    run(segue.Executor(Scripted(spoil), segue.BID(1, samples=3), simulate_delay=0), 2)
+    assert seen == [0] * 5
+
+
+def test_step_after_an_interrupted_first_step_starts_at_row_zero():
+    def interrupt(number, _):
+        if number == 0:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            assert interrupted.wait(60)
+
+    interrupted = threading.Event()
+    with segue.Executor(Scripted(interrupt)) as executor:
+        with pytest.raises(KeyboardInterrupt):
+            executor.step(STATE)
+        interrupted.set()
+        assert executor.step(STATE) == 2000
+
+
+def test_policy_that_exits_or_strategy_that_raises_is_named():
+    class Careless(segue.Strategy):
+        def merge(self, old, new, space):
+            return new + old[0]
+
+    with pytest.raises(segue.PolicyError, match="no weights"):
+        segue.Executor(Scripted(lambda *_: sys.exit("no weights"))).step(STATE)
+    with pytest.raises(segue.ConfigError, match=r"Careless raised IndexError.*line"):
+        segue.Executor(Scripted(), Careless()).step(STATE)

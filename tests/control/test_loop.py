@@ -136,3 +136,12 @@ def test_realtime_options_say_what_the_system_refused(caplog):
     assert answers["freeze_gc"] == "granted"
     assert answers["cpus"].startswith("refused")
     assert "cpus was refused" in caplog.text
+
+
+def test_joint_observation_that_cannot_be_reordered_is_refused():
+    arm = Arm(["b", "a"])
+    arm.observe = lambda: {"joints": np.array([10.0, -10.0])}
+    executor = segue.Executor(Scripted(dim=2, names=("a", "b")))
+    with executor, pytest.raises(segue.ObservationError, match="'joints'"):
+        segue.drive(executor, arm)
+    assert arm.sent == []

@@ -1,7 +1,6 @@
 """The control thread's side of a slow policy: an observation in, this tick's action out."""
 
 import dataclasses
-import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -17,8 +16,9 @@ from segue.control.monitor import Monitor
 from segue.control.planner import Planner
 from segue.control.recording import TraceWriter
 from segue.control.senses import Senses, Unfit
-from segue.core.checks import check_positive
+from segue.core.checks import check_int, check_positive
 from segue.core.errors import ConfigError, LinkError, ObservationError, StalledError
+from segue.core.observation import snapshot
 from segue.core.policy import Observation, Policy, check_policy, name_of
 from segue.core.spec import ActionSpace, Rows, Spec
 from segue.core.task import Scene
@@ -89,7 +89,9 @@ class Executor:
         self._batch = np.shape(seed)
         if self._batch and record is not None:
             raise ConfigError("A trace holds one episode. Record with a single seed.")
-        seeds = [operator.index(each) for each in np.ravel(np.array(seed, object))]
+        seeds = np.ravel(np.array(seed, object)).tolist()
+        for each in seeds:
+            check_int("seed", each, least=0)
         self._timeout_s, self._startup_timeout_s, self._max_age_s = (
             timeout,
             startup_timeout,
@@ -105,7 +107,7 @@ class Executor:
             writer = TraceWriter(record, Header(spec, name_of(policy), name, settings, clock))
         self._clock = virtual or WallClock()
         self._monitor = Monitor(spec, self._clock.now, writer)
-        inference = Inference(policy, self.strategy, seeds, self._batch)
+        inference = Inference(policy, self.strategy, list(map(int, seeds)), self._batch)
         self._planner = Planner(spec, inference, self._clock, self._monitor, degrade)
         self._guard = Guard(spec)
         self._tick, self._closed = 0, False
@@ -139,8 +141,7 @@ class Executor:
         """
         if self._closed:
             raise ConfigError("This executor is closed.")
-        if self._tick and (gap_s := self._clock.now() - self._stepped_s) > self._gap_s:
-            self._resume_after(gap_s)
+        self._notice_pause()
         wrong = None if isinstance(observation, (dict, Mapping)) else type(observation).__name__
         if self._failure is None:
             try:
@@ -164,10 +165,12 @@ class Executor:
 
         A later `step` starts afresh from there.
         """
+        self._notice_pause()
         self._monitor.event("stop")
         self._planner.clear(self._tick)
         while not self._guard.at_rest:
             yield self._take({})
+        self._guard.stand_still()
         self._start_over()
 
     def reset(self) -> None:
@@ -211,7 +214,9 @@ class Executor:
         self._failure: Exception | None = None
         self._raised = False
 
-    def _resume_after(self, gap_s: float) -> None:
+    def _notice_pause(self) -> None:
+        if not self._tick or (gap_s := self._clock.now() - self._stepped_s) <= self._gap_s:
+            return
         self._guard.stand_still()
         if self._failure is None or self._raised:
             self._monitor.event("pause", f"No step for {gap_s:.2f} s.")
@@ -219,6 +224,8 @@ class Executor:
 
     def _supply(self, observation: Observation, timestamp: float | None) -> None:
         planner, tick = self._planner, self._tick
+        if self.waiting:  # the last step was interrupted in its wait
+            planner.clear(tick)
         self._senses.see(observation)
         if planner.arrived(tick):
             planner.receive(tick, self._guard, observation)
@@ -259,7 +266,7 @@ class Executor:
             left_s = started_s + timeout_s - clock.now()
             if left_s <= 0 or bad_chunks == MOST_BAD_CHUNKS:
                 raise self._stalled(clock.now() - started_s)
-            flight = planner.ask(self._tick, copy, awaited=True)
+            flight = planner.ask(self._tick, snapshot(copy), awaited=True)
             if not flight.done.wait(left_s):
                 raise self._stalled(timeout_s)
             planner.receive(self._tick, self._guard, observation)

@@ -33,11 +33,12 @@ class Guard:
             np.where(np.isfinite(slack), self._upper + slack, DIVERGED_SIZE),
         )
         self.last: Rows | None = None
-        """The last command, or None before the first."""
+        """The last command, or None while it is not known where the robot is."""
         self.at_rest = True
         """Whether the last command was a hold that has finished braking."""
         self._before: Rows | None = None
         self.holding = False
+        self._resuming, self._closing = 0, np.zeros(space.dim)
 
     def usable(self, chunk: Rows) -> NDArray[np.bool_]:
         """For each episode, whether its chunk is finite and has not diverged."""
@@ -69,39 +70,48 @@ class Guard:
             )
         return present
 
-    def admit(self, plan: Rows) -> Rows:
-        """A copy of `plan` as it will really run after the last command."""
+    def admit(self, plan: Rows, trimmed: bool) -> Rows:
+        """A copy of `plan` as it will really run after the last command.
+
+        A `trimmed` plan lacks its first rows. After a hold, it begins where the robot never went.
+        """
         assert self.last is not None
         plan = np.clip(plan, self._lower, self._upper, dtype=float)
-        if self.holding and self._space.is_position.any():
-            plan = self._resume(plan, self.last)
-        if self._rate_limited:
+        if trimmed and self.holding and self._space.is_position.any():
+            self._resume(plan, self.last)
+        if self._rate_limited or self._resuming:
+            limits = np.broadcast_to(self._step, plan.shape).copy()
+            gentle = np.minimum(np.where(self._closing > 0, self._closing, np.inf), self._step)
+            limits[..., : self._resuming, :] = gentle[..., None, :]
             steps = np.diff(plan, axis=-2, prepend=self.last[..., None, :])
-            if (np.abs(steps) > self._step).any():
+            if (np.abs(steps) > limits).any():
                 previous = self.last
-                for row in np.moveaxis(plan, -2, 0):
-                    previous = row[...] = self._towards(row, previous)
+                for row in range(plan.shape[-2]):
+                    previous = _towards(plan[..., row, :], previous, limits[..., row, :])
+                    plan[..., row, :] = previous
         return plan
 
-    def _resume(self, plan: Rows, held: Rows) -> Rows:
-        """Fade out the part of the gap to the plan that is larger than the plan's own steps."""
+    def _resume(self, plan: Rows, held: Rows) -> None:
+        """For a while, let positions move only as fast as the plan does and the gap to it needs."""
         own_step = np.abs(np.diff(plan, axis=-2)).max(axis=-2, initial=0)
-        gap = plan[..., 0, :] - held
-        jump = (gap - np.clip(gap, -own_step, own_step)) * self._space.is_position
-        share = np.clip(1 - np.arange(1, plan.shape[-2] + 1) / self._resume_ticks, 0, 1)
-        return np.clip(plan - share[:, None] * jump[..., None, :], self._lower, self._upper)
-
-    def _towards(self, target: Rows, last: Rows) -> Rows:
-        return np.minimum(np.maximum(target, last - self._step), last + self._step)
+        jump = np.abs(plan[..., 0, :] - held) - own_step
+        closing = (own_step + jump / self._resume_ticks) * (self._space.is_position & (jump > 0))
+        # Another hold on the way must not slow it down, or short chunks would never arrive.
+        self._closing = np.maximum(closing, self._closing) if self._resuming else closing
+        self._resuming = self._resume_ticks
 
     def send(self, action: Rows) -> Rows:
-        """Check a command on its way out."""
+        """Check a planned command on its way out."""
+        self._resuming = max(0, self._resuming - 1)
+        return self._checked(action)
+
+    def _checked(self, action: Rows) -> Rows:
         assert self.last is not None
         if self._bounded:
             action = np.minimum(np.maximum(action, self._lower), self._upper)
         # The rate limit comes last: a robot that starts out of bounds ramps in rather than jumps.
         if self._rate_limited:
-            action = self._towards(action, self.last)
+            action = _towards(action, self.last, self._step)
         self._before, self.last = self.last, action
         self.holding = self.at_rest = False
         return action.copy()
@@ -112,11 +122,19 @@ class Guard:
         space, last = self._space, self.last
         velocity = (last - self._before) * space.is_position
         velocity = np.sign(velocity) * np.maximum(np.abs(velocity) - self._deceleration, 0)
-        action = self.send(np.where(space.is_delta, 0.0, last + velocity))
+        action = self._checked(np.where(space.is_delta, 0.0, last + velocity))
         self.holding = True
         self.at_rest = bool((action == np.where(space.is_delta, 0.0, last)).all())
         return action
 
     def stand_still(self) -> None:
-        """Time has passed with no commands, so there is no speed left to brake."""
-        self._before = self.last
+        """Time has passed with no commands: the robot has stopped, and may have been moved."""
+        if self._space.measured is not None and self._space.is_position.any():
+            self.last, self.at_rest = None, True  # there is no safe hold until it is measured again
+        elif self.last is not None:
+            self.last = np.where(self._space.is_delta, 0.0, self.last)
+        self._before, self._resuming = self.last, 0
+
+
+def _towards(target: Rows, last: Rows, step: Rows) -> Rows:
+    return np.minimum(np.maximum(target, last - step), last + step)

@@ -44,7 +44,7 @@ class Inference:
             flight.error = error
         except ConnectionError as error:
             flight.error = LinkError(f"{name_of(self.policy)!r} lost its connection: {error}")
-        except Exception as error:  # noqa: BLE001 - the control thread brakes, then raises it
+        except (Exception, SystemExit) as error:  # noqa: BLE001 - control brakes, then raises
             flight.error = PolicyError(
                 f"{name_of(self.policy)!r} raised {type(error).__name__}: {error}"
             )

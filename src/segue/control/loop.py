@@ -39,7 +39,7 @@ def drive(
         )
     if duration_s is not None:
         check_positive("The duration", duration_s)
-    hz, joints = executor.spec.hz, JointOrder(robot, executor.spec.actions)
+    hz, joints = executor.spec.hz, JointOrder(robot, executor.spec)
     clock, end_s = ticks(hz), None
 
     def send(command: Rows) -> None:

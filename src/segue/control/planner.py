@@ -13,6 +13,7 @@ from segue.control.inference import Inference
 from segue.control.monitor import Monitor
 from segue.control.stretch import resample, stretch_for
 from segue.core.errors import ConfigError, LinkError
+from segue.core.plugins import blaming
 from segue.core.policy import Observation
 from segue.core.spec import Rows, Spec
 from segue.core.timeline import Timeline
@@ -110,10 +111,10 @@ class Planner:
             report("expired", sample=sample, trimmed=self._spec.horizon)
             return self.note_trouble("expired", "Chunks arrive after their last row was due.")
         old, chunks = self.timeline.rows(tick), self.timeline.add_chunk(start, chunk, tick)
-        plan = self._checked(self._strategy.combine(old, chunks, self._spec.actions), old)
+        plan = self._combined(old, chunks)
         if self.source is None:
             guard.start_from(observation, plan)
-        self.timeline.swap(tick, guard.admit(plan))
+        self.timeline.swap(tick, guard.admit(plan, trimmed=start < tick))
         self.source, self.first_row_tick, self.trouble = flight, start, ""
         fade = self._strategy.fade(min(old.shape[-2], plan.shape[-2])).tolist()
         report("merged", sample=sample, trimmed=int((tick - start) / flight.stretch), fade=fade)
@@ -139,15 +140,17 @@ class Planner:
         late[...] = old[:, : late.shape[-2]]
         return np.where(usable[:, None, None], chunk, fallback)
 
-    def _checked(self, plan: Rows, old: Rows) -> Rows:
+    def _combined(self, old: Rows, chunks: list[Rows]) -> Rows:
         """A user's strategy is trusted no more than a policy."""
-        plan = np.asarray(plan, float)
+        name = type(self._strategy).__name__
+        with blaming(f"The strategy {name}"):
+            plan = np.asarray(self._strategy.combine(old, chunks, self._spec.actions), float)
         fits = (
             plan.ndim == old.ndim and plan.size and plan[..., :0, :].shape == old[..., :0, :].shape
         )
         if not (fits and np.isfinite(plan).all()):
             raise ConfigError(
-                f"{type(self._strategy).__name__} made a plan of shape {plan.shape} that is empty, "
+                f"{name} made a plan of shape {plan.shape} that is empty, "
                 f"non-finite or not (rows, {old.shape[-1]})."
             )
         return plan

@@ -41,7 +41,10 @@ def low_dimensional(observation: Observation) -> dict[str, Any]:
     """The numbers and text that every tick records, as plain values."""
     plain = {}
     for key, value in leaves(observation):
-        array = value if type(value) is np.ndarray else np.asarray(value)
+        try:
+            array = value if type(value) is np.ndarray else np.asarray(value)
+        except (ValueError, TypeError, RuntimeError):  # such as a ragged list, which no policy read
+            continue
         if array.ndim < 3 and array.size <= LARGEST_ARRAY and array.dtype.kind in "fiubU":
             plain[key] = array.tolist()
     return plain

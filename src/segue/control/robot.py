@@ -6,8 +6,9 @@ import numpy as np
 
 from segue.core.errors import ConfigError, ObservationError
 from segue.core.names import match_names
+from segue.core.observation import leaves
 from segue.core.policy import Observation
-from segue.core.spec import ActionSpace, Rows
+from segue.core.spec import Rows, Spec
 
 
 class Robot(Protocol):
@@ -25,7 +26,8 @@ class Robot(Protocol):
 class JointOrder:
     """Translates between the robot's order of joints and the policy's, where both have names."""
 
-    def __init__(self, robot: Robot, space: ActionSpace) -> None:
+    def __init__(self, robot: Robot, spec: Spec) -> None:
+        space, self._read = spec.actions, spec.observations
         names = getattr(robot, "names", None)
         self._key = space.measured or "state"
         self._order = list(range(space.dim))
@@ -40,12 +42,18 @@ class JointOrder:
 
     def for_policy(self, observation: Observation) -> Observation:
         """Reorder the joint positions: the `measured` observation, or else `state`."""
-        if self._same or self._key not in observation:
+        if self._same:
+            return observation
+        each = (len(self._order),)
+        for key, value in leaves(observation):
+            read = self._read is None or key in self._read
+            if (key == self._key) != (np.shape(value) == each) and (read or key == self._key):
+                raise ObservationError(
+                    f"The robot's joints are in another order than the policy's, and only "
+                    f"{self._key!r}, with one value per joint, can be reordered; {key!r} has shape "
+                    f"{np.shape(value)}. Set `measured`, or list the joints in the policy's order."
+                )
+        if self._key not in observation:
             return observation
         joints = np.asarray(observation[self._key])
-        if joints.shape != (len(self._order),):
-            raise ObservationError(
-                f"The robot's joints are in another order than the policy's, and {self._key!r} "
-                f"{joints.shape} is not one value per joint, so it cannot be reordered."
-            )
         return {**observation, self._key: joints[np.argsort(self._order)]}

@@ -17,8 +17,13 @@ def snapshot(observation: Observation) -> dict[str, Any]:
     for key, value in observation.items():
         if isinstance(value, str):
             copy[key] = value
+        elif isinstance(value, Mapping):
+            copy[key] = snapshot(value)
         else:
-            copy[key] = snapshot(value) if isinstance(value, Mapping) else np.array(value)
+            try:
+                copy[key] = np.array(value)
+            except (ValueError, TypeError, RuntimeError) as error:
+                raise ObservationError(f"Observation {key!r} is not an array: {error}") from error
     return copy
 
 

@@ -3,11 +3,13 @@
 import importlib
 import inspect
 import sys
-from collections.abc import Mapping
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from segue.core.errors import ConfigError
+from segue.core.errors import ConfigError, SegueError
 
 
 def import_object(reference: str) -> Any:
@@ -17,10 +19,11 @@ def import_object(reference: str) -> Any:
         raise ConfigError(f"{reference!r} is not of the form package.module:name.")
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)
-    try:
-        return getattr(importlib.import_module(module), name)
-    except (ModuleNotFoundError, AttributeError) as error:
-        raise ConfigError(f"Cannot import {reference!r}: {error}.") from error
+    with blaming(f"Importing {module!r}"):
+        try:
+            return getattr(importlib.import_module(module), name)
+        except (ModuleNotFoundError, AttributeError) as error:
+            raise ConfigError(f"Cannot import {reference!r}: {error}.") from error
 
 
 def call_with(factory: Any, name: str, options: Mapping[str, Any]) -> Any:
@@ -29,4 +32,19 @@ def call_with(factory: Any, name: str, options: Mapping[str, Any]) -> Any:
         inspect.signature(factory).bind(**options)
     except TypeError as error:
         raise ConfigError(f"{name} cannot be called with {dict(options)}: {error}.") from None
-    return factory(**options)
+    with blaming(name):
+        return factory(**options)
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """An error in a user's own code becomes a `ConfigError` that says where it was raised."""
+    try:
+        yield
+    except SegueError:
+        raise
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        raise ConfigError(
+            f"{name} raised {type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})"
+        ) from error

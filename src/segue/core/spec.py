@@ -54,10 +54,11 @@ class ActionSpace:
     def __post_init__(self) -> None:
         check_int("dim", self.dim)
         check_positive("brake_s", self.brake_s, or_zero=True)
+        self._store("discrete", np.ravel(self.discrete).tolist())
         for index in self.discrete:
             check_int("A discrete dimension", index, 0, self.dim - 1)
         self._store("dim", int(self.dim))
-        self._store("discrete", tuple(map(int, self.discrete)))
+        self._store("discrete", tuple(self.discrete))
         for name in ("kind", "names"):
             if not isinstance(value := getattr(self, name), str | None):
                 self._store(name, self._one_each(name, value))
@@ -151,9 +152,9 @@ class Feature:
     resize: bool = True
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", tuple(np.ravel(self.shape).tolist()))
         for size in self.shape:
             check_int("Each size in a shape", size)
-        object.__setattr__(self, "shape", tuple(map(int, self.shape)))
         if self.image and (len(self.shape) != 3 or self.shape[2] not in (1, 3)):
             raise ConfigError(f"An image is (height, width, 1 or 3), not {self.shape}.")
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from segue.core.checks import check_int
+from segue.core.observation import snapshot
 from segue.core.policy import Policy, Prefix, Request, derive_seed, predict_all
 from segue.core.spec import Rows
 from segue.strategies.base import Strategy
@@ -32,7 +33,7 @@ class BID(Strategy):
         if not prefixes:
             return predict_all(policy, requests)
         draws = [
-            Request(request.observation, request.tick, derive_seed(request.seed, sample))
+            Request(snapshot(request.observation), request.tick, derive_seed(request.seed, sample))
             for request in requests
             for sample in range(self.samples)
         ]
