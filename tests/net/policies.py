@@ -81,6 +81,9 @@ class Plain:
 
     spec = Spec(hz=50, horizon=4, actions=ActionSpace(2, "delta"))
 
+    def __init__(self, checkpoint=""):
+        self.checkpoint = checkpoint
+
     def predict(self, request):
         self.seen = request.observation
         return np.tile(self.seen["state"], (4, 1))

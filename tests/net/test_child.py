@@ -41,6 +41,15 @@ def test_a_mistake_in_the_source_is_the_same_error_as_without_a_child():
         segue.load("nothing", isolate=True)
 
 
+def test_the_users_files_never_replace_a_standard_module(tmp_path, monkeypatch):
+    for name in ("queue", "secrets"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit")
+    monkeypatch.setattr(sys, "path", [str(ROOT), *filter(None, sys.path)])
+    monkeypatch.chdir(tmp_path)
+    with segue.load("tests.net.policies:Clock", isolate=True) as policy:
+        assert policy.predict(Request(STATE)).shape == (20, 3)
+
+
 PARENT = """
 import time, segue
 policy = segue.load("tests.net.policies:Clock", isolate=True)

@@ -110,7 +110,14 @@ def test_compression_is_turned_off_again_once_the_link_proves_fast():
         eventually(lambda: policy.predict(noise).any() and policy.transport == "raw")
 
 
-@pytest.mark.parametrize("other", [Clock(offset=1), Clock(horizon=21), Plain()])
+class Veering(Clock):
+    name = "Clock"
+
+    def predict(self, request):
+        return super().predict(request) + np.arange(20)[:, None]
+
+
+@pytest.mark.parametrize("other", [Clock(offset=1), Clock(horizon=21), Plain(), Veering()])
 def test_a_server_that_comes_back_with_another_policy_is_refused(other):
     with hosted(Clock()) as server:
         policy = connect(server.url)
@@ -120,6 +127,19 @@ def test_a_server_that_comes_back_with_another_policy_is_refused(other):
             with pytest.raises(PolicyError, match="different policy"):
                 policy.predict(Request(STATE))
         assert 'outcome="ok"} 0.0' in get(impostor, "/metrics")[1]
+
+
+def test_a_factory_that_comes_back_with_other_options_is_refused():
+    with spawned("Plain", "--option", "checkpoint=a") as server:
+        policy = connect(server.url)
+    with policy:
+        with spawned("Plain", "--option", "checkpoint=a", port=server.port):
+            assert not policy.predict(Request(STATE)).any()
+        with (
+            spawned("Plain", "--option", "checkpoint=b", port=server.port),
+            pytest.raises(PolicyError, match="different policy"),
+        ):
+            policy.predict(Request(STATE))
 
 
 def speak(peer, message):

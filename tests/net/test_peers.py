@@ -47,9 +47,8 @@ def stock(seen):
             if "state" not in observation:
                 return peer.send('Traceback:\n  File "policy.py"\nKeyError: \x1b[2Jstate\n')
             peer.ping()
-            peer.send(
-                openpi.packb({"actions": np.ones((4, 2)), "server_timing": {"infer_ms": 0.01}})
-            )
+            others = {"subtasks": np.array(["reach", "lift"]), "server_timing": {"infer_ms": 0.01}}
+            peer.send(openpi.packb({"actions": np.ones((4, 2)), **others}))
 
     return handler
 

@@ -1,17 +1,19 @@
+from contextlib import ExitStack
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from segue import RTC, Blend
+from segue import BID, RTC, Blend, ConfigError
 from segue.cli import main
 from segue.net import connect
 from segue.net.preflight import Findings, measure
 from segue.net.verdict import explain
 from segue.net.warmup import example_observation
 from segue.speed.link import Link
-from tests.net.policies import STATE, Camera, Clock
-from tests.net.rigs import hosted
+from tests.net.policies import STATE, Camera, Clock, Plain
+from tests.net.rigs import hosted, unserved_port
 
 
 def check(capsys, policy, *arguments):
@@ -37,6 +39,54 @@ def test_the_verdict_follows_d_s_and_h(latency_ms, every, fits, holds, best):
     found = Findings(Clock().spec, every, 3000, [latency_ms] * 5, 0, {"inference": 1}, 0.0)
     assert (found.fits, found.holds, found.best_every) == (fits, holds, best)
     assert not replace(found, lost=1).holds
+
+
+def test_one_answer_that_outlasts_the_plan_fails_the_check():
+    found = Findings(Clock().spec, 6, 1, [1.0] * 29 + [280.0], 0, {"inference": 1}, 0.0)
+    assert found.holds
+    found = replace(found, latencies_ms=[1.0] * 29 + [281.0])
+    lines = dict(explain(found, Clock()))
+    assert found.fits and not found.holds
+    assert lines["Late"].startswith("1 answer") and "every=5" in lines["Settings"]
+    stalled = replace(found, latencies_ms=[1.0] * 29 + [3000.0])
+    assert "Find what took 3000 ms" in dict(explain(stalled, Clock()))["Settings"]
+
+
+def test_sync_never_holds_the_rate(capsys):
+    status, output = check(capsys, "Clock", "--option", "horizon=600", "--strategy", "sync:every=9")
+    assert status == 1 and "every chunk is late" in output
+
+
+def test_every_round_trip_of_bid_counts_as_inference():
+    with hosted(Clock(each_s=0.01)) as server, connect(server.url, timeout=60) as policy:
+        found = measure(policy, BID(samples=8), STATE, requests=1)
+    assert found.phases_ms["inference"] >= 80
+
+
+def test_a_server_that_is_still_starting_is_waited_for(capsys, monkeypatch):
+    with unserved_port() as port:
+        arguments = ["check", f"ws://127.0.0.1:{port}", "--requests", "1"]
+    with ExitStack() as stack:
+
+        def start(seconds):
+            stack.enter_context(hosted(Clock(horizon=600), port))
+
+        monkeypatch.setattr("segue.cli.check.time", SimpleNamespace(monotonic=float, sleep=start))
+        main(arguments)
+    assert "holds 50 Hz" in capsys.readouterr().out
+    monkeypatch.undo()
+    monkeypatch.setattr("segue.cli.check._STARTING_S", 0)
+    with unserved_port() as port, pytest.raises(SystemExit, match="2"):
+        main(["check", f"ws://127.0.0.1:{port}"])
+
+
+def test_a_server_that_needs_an_observation_is_a_mistake_and_not_a_verdict():
+    with (
+        hosted(Plain()) as server,
+        connect(server.url) as policy,
+        pytest.raises(ConfigError, match=r"KeyError.*--observation"),
+    ):
+        measure(policy, Blend(), {})
 
 
 class Inpainter(Clock):

@@ -37,6 +37,18 @@ def test_openpis_own_client_is_served_by_the_command():
     assert (first["actions"][:, 2] != second["actions"][:, 2]).all(), "the noise must be fresh"
 
 
+def test_openpis_client_may_send_what_a_stock_server_takes():
+    class Listener(Clock):
+        def predict(self, request):
+            self.seen = request.observation
+            return np.random.RandomState(request.seed).randn(20, 3)  # at most 32 bits
+
+    with hosted(policy := Listener()) as server:
+        client = WebsocketClientPolicy(*server.server_address)
+        client.infer({**STATE, "prompt": np.asarray("déjà vu"), "note": None, "names": ["a", "b"]})
+    assert policy.seen.keys() == {"state", "prompt"} and policy.seen["prompt"] == "déjà vu"
+
+
 def test_a_remote_chunk_equals_the_local_one_with_tick_seed_and_prefix():
     local = Clock()
     request = Request(STATE, 7, 2**40, Prefix(np.ones((3, 3)), np.array([1, 0.5, 0.1]), 1))
@@ -195,6 +207,20 @@ def test_a_port_in_use_is_named():
         Server(port=server.server_address[1])
 
 
+def test_a_port_that_was_taken_while_loading_is_named():
+    with (
+        Server(port=0) as slower,
+        hosted(Clock(), slower.server_address[1]),
+        pytest.raises(ConfigError, match="--port"),
+    ):
+        slower.prepare(Clock())
+
+
+def test_wss_to_a_server_without_tls_names_the_mistake():
+    with hosted(Clock()) as server, pytest.raises(ConfigError, match="does not speak TLS"):
+        connect(server.url.replace("ws", "wss"))
+
+
 def test_web_pages_are_refused_even_under_a_rebound_name():
     with hosted(Clock()) as server:
         here = server.url.removeprefix("ws://")
@@ -212,6 +238,8 @@ def test_tls_needs_the_certificate_to_be_trusted(tmp_path):
     with hosted(model := Camera(), tls_cert=cert, tls_key=key) as server:
         with pytest.raises(ConfigError, match="not trusted"):
             connect(server.url)
+        with pytest.raises(LinkError, match="write wss://"):
+            connect(server.url.replace("wss", "ws"))
         with connect(server.url, ca_file=cert) as remote:
             for level in (1, 2):
                 remote.predict(Request({"camera": np.full((224, 224, 3), level, np.uint8)}))

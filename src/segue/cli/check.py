@@ -1,11 +1,18 @@
 """`segue check`: preflight."""
 
+import time
 import zipfile
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from segue.cli.options import Flat, PolicyOptions, Source
-from segue.core.errors import ConfigError
+from segue.core.errors import ConfigError, LinkError
+
+if TYPE_CHECKING:
+    from segue.core.policy import Policy
+
+_STARTING_S = 10.0
 
 
 def main(
@@ -35,7 +42,8 @@ def main(
 
     chosen = parse_strategy(strategy) if strategy else None
     saved = _read(observation) if observation else None
-    with options.open(policy) as loaded:
+    with ExitStack() as cleanup:
+        loaded = _open_when_ready(cleanup, options, policy)
         spec = loaded.spec
         if saved is None:
             seen = dict(example_observation(loaded) or {})
@@ -50,6 +58,22 @@ def main(
             print(f"{heading:<12}{text}")
     if not found.holds:
         raise SystemExit(1)
+
+
+def _open_when_ready(stack: ExitStack, options: PolicyOptions, source: str) -> "Policy":
+    """A server that was started a moment ago opens its port only once it is warm."""
+    deadline, announced = time.monotonic() + _STARTING_S, False
+    while True:
+        try:
+            return stack.enter_context(options.open(source))
+        except LinkError as error:
+            refused = isinstance(error.__cause__, ConnectionRefusedError)
+            if not refused or time.monotonic() > deadline:
+                raise
+        if not announced:
+            print(f"Waiting up to {_STARTING_S:g} s for a server at {source}.", flush=True)
+            announced = True
+        time.sleep(0.2)
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -2,10 +2,9 @@
 
 import signal
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
-
-import tyro
 
 from segue.cli.options import Flat, PolicyOptions, Source
 
@@ -20,7 +19,6 @@ def main(
     max_batch: int = 32,
     max_queue: int = 64,
     options: Annotated[PolicyOptions, Flat] = PolicyOptions(),
-    child: Annotated[bool, tyro.conf.arg(help="Internal: serve the parent process alone.")] = False,
 ) -> None:
     """Serve a policy to Segue's and openpi's clients. The API key comes from SEGUE_API_KEY.
 
@@ -34,17 +32,15 @@ def main(
         max_queue: Past this many waiting requests, the answer is "busy".
     """
     from segue.core.policy import name_of
-    from segue.loading import load
-    from segue.net.child import serve_parent
     from segue.net.server import Server
 
-    if child:
-        return serve_parent(policy, load)
     server = Server(
         host, port, tls_cert=tls_cert, tls_key=tls_key, max_batch=max_batch, max_queue=max_queue
     )
+    # An option may name a checkpoint. Where the policy runs does not make it another.
+    chosen = replace(options, threads=None, device=None, isolate=False).given()
     with server, options.open(policy) as loaded:
-        server.prepare(loaded, policy)
+        server.prepare(loaded, f"{policy} {sorted(chosen.items())}")
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):  # the way a server is meant to end
             print(f"Ready: serving {name_of(loaded)} at {server.url}", flush=True)

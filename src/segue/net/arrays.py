@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segue.core.errors import FormatError, ObservationError
+from segue.net import limits
 
 # Looked up, never parsed: NumPy's own parser also builds object and structured types.
 _DTYPES = {
@@ -42,7 +43,10 @@ def describe(value: Any) -> Any:
 def revive(found: dict[Any, Any]) -> Any:
     """The array or scalar that a map stands for, or else the map."""
     if b"__ndarray__" in found:
-        return build(found.get(b"data"), found.get(b"dtype"), found.get(b"shape"))
+        data, name, shape = found.get(b"data"), found.get(b"dtype"), found.get(b"shape")
+        if shape == [] and isinstance(name, str) and name.startswith("<U"):
+            return _text(data)
+        return build(data, name, shape)
     if b"__npgeneric__" not in found:
         return found
     value = found.get(b"data")
@@ -68,6 +72,13 @@ def build(data: object, dtype: object, shape: object) -> NDArray[Any]:
     if array.flags.behaved and element.isnative:
         return array
     return array.astype(element.newbyteorder("="))
+
+
+def _text(data: object) -> str:
+    """A string that went through `np.asarray`, as a prompt does with the rest of an observation."""
+    if not isinstance(data, (bytes, memoryview)) or len(data) > 4 * limits.TEXT_BYTES:
+        raise FormatError(f"A text array needs data, of up to {limits.TEXT_BYTES} characters.")
+    return str(data, "utf-32-le", "replace").rstrip("\0")
 
 
 def checked_shape(shape: object) -> tuple[int, ...]:

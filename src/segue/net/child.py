@@ -1,7 +1,7 @@
 """A local policy in a child process, reached as a remote one is, so it cannot hold our GIL.
 
-The parent writes one line of JSON to the child's standard input: the loader's options, its import
-path and a random key. The child answers with one line: its URL, or why it could not start.
+The parent writes one line of JSON to the child's standard input: the source, the loader's options
+and a random key. The child answers with one line: its URL, or why it could not start.
 """
 
 import json
@@ -12,7 +12,7 @@ import subprocess
 import sys
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -23,6 +23,15 @@ from segue.net import limits, protocol
 from segue.net.client import connect
 
 _LOAD_S = 600.0  # a large model may have to be read, or fetched, first
+
+# The child takes our import path before it imports anything. Python would put the working
+# directory first, where a user's `queue.py` or `secrets.py` would replace the standard one.
+_PROGRAM = """\
+import sys
+sys.path[:], sys.argv[1:] = sys.argv[1:], []
+import segue, segue.net.child
+segue.net.child.serve_parent(segue.load)
+"""
 
 
 def isolate(source: str, **options: Any) -> "Isolated":
@@ -35,7 +44,7 @@ class Isolated:
 
     def __init__(self, source: str, options: dict[str, Any]) -> None:
         key = secrets.token_urlsafe(32)
-        order = {"options": options, "path": sys.path, "key": key}
+        order = {"source": source, "options": options, "key": key}
         try:
             line = json.dumps(order, default=os.fspath).encode() + b"\n"
         except TypeError:
@@ -45,7 +54,7 @@ class Isolated:
         # In a session of its own, the child does not hear the terminal's Ctrl-C, so it answers
         # until the robot has stopped.
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "segue", "serve", source, "--child"],
+            [sys.executable, "-c", _PROGRAM, *sys.path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,
@@ -78,9 +87,12 @@ class Isolated:
         return self._remote.timing
 
     def predict(self, request: Request) -> Rows:
+        return self.predict_batch([request])[0]
+
+    def predict_batch(self, requests: Sequence[Request]) -> Rows:
         try:
             if self.process.poll() is None:  # else its port may be someone else's by now
-                return self._remote.predict(request)
+                return self._remote.predict_batch(requests)
         except LinkError:
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(0.5)
@@ -112,14 +124,14 @@ def _stop(process: "subprocess.Popen[bytes]", parent: int) -> None:
             process.kill()
 
 
-def serve_parent(source: str, load: Callable[..., Policy]) -> None:
+def serve_parent(load: Callable[..., Policy]) -> None:
     """The child's side: serve `load(source, **options)` to the holder of the key."""
     from segue.net.server import Server
 
     to_parent = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # what the policy prints must not be taken for our answer
     order = json.loads(sys.stdin.readline())
-    sys.path[:] = order["path"]
+    source = order["source"]
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     with to_parent:
         try:

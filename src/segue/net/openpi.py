@@ -12,7 +12,7 @@ from websockets.uri import parse_uri
 from segue.core.errors import ConfigError, FormatError, LinkError, ObservationError, PolicyError
 from segue.core.policy import Request
 from segue.core.spec import Spec
-from segue.net import access, images, limits, protocol
+from segue.net import access, arrays, images, limits, protocol
 from segue.net.remote import Answer, StreamRemote, reported
 from segue.net.stream import Buffer, Stream
 from segue.net.websocket import WebSocket
@@ -54,6 +54,13 @@ class WebSocketPolicy(StreamRemote):
                     f"{self.url.geturl()} is not trusted: {error.verify_message}. For a "
                     "self-signed certificate, give it as ca_file."
                 ) from None
+            except ssl.SSLError as error:
+                if error.reason not in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+                    raise
+                raise ConfigError(
+                    f"{self.url.geturl()} does not speak TLS. Write ws://, or start the server "
+                    "with --tls-cert."
+                ) from None
         self._upgrade(stream)
         self.socket = WebSocket(stream, client=True)
         metadata = self.socket.receive()
@@ -74,7 +81,11 @@ class WebSocketPolicy(StreamRemote):
             request.headers["Authorization"] = f"Api-Key {key}"
         handshake.send_request(request)
         stream.write(request.serialize())
-        head = stream.read_head()
+        try:
+            head = stream.read_head()
+        except ConnectionError:
+            hint = "" if uri.secure else ". If the server has a certificate, write wss://"
+            raise ConnectionError(f"it hung up without an answer{hint}") from None
         status = head[9:12].decode(errors="replace")
         if status in ("401", "403"):
             problem = "refused the API key" if key else "needs an API key"
@@ -139,14 +150,14 @@ class WebSocketPolicy(StreamRemote):
             answer = self._receive()  # that one was a duplicate of an earlier answer
         timing = answer.get("server_timing")
         queue_ms, decode_ms = reported(timing, "queue_ms"), reported(timing, "decode_ms")
-        return Answer(
-            answer.get("actions"), queue_ms or 0.0, reported(timing, "infer_ms"), decode_ms or 0.0
-        )
+        if isinstance(actions := answer.get("actions"), dict):
+            actions = arrays.revive(actions)
+        return Answer(actions, queue_ms or 0.0, reported(timing, "infer_ms"), decode_ms or 0.0)
 
     def _receive(self) -> dict[Any, Any]:
         data = self.socket.receive()
         if not isinstance(data, str):
-            return protocol.decode(data)
+            return protocol.decode(data, dict)  # a policy's other outputs may be of any type
         if self.is_segue:
             raise protocol.error_from(data)
         last_line = data.strip().rpartition("\n")[2]

@@ -27,6 +27,7 @@ class Findings:
         lost: The requests that were not.
         phases_ms: The median time by phase.
         pull_left: The share of the gap to a prefix that inpainting leaves, if it can be measured.
+        overlaps: Whether the strategy asks while a plan runs.
     """
 
     spec: Spec
@@ -36,11 +37,24 @@ class Findings:
     lost: int
     phases_ms: dict[str, float]
     pull_left: float | None
+    overlaps: bool = True
 
     @property
     def delay(self) -> int:
         """d: the ticks that pass before a 95th-percentile answer can be used."""
-        return max(1, math.ceil(np.percentile(self.latencies_ms, 95) * self.spec.hz / 1e3))
+        return self._ticks(float(np.percentile(self.latencies_ms, 95)))
+
+    def _ticks(self, ms: float) -> int:
+        return max(1, math.ceil(ms * self.spec.hz / 1e3))
+
+    @property
+    def late(self) -> int:
+        """The answers that came after the plan would have run out.
+
+        An s under d does no harm, since requests then wait.
+        """
+        room = self.spec.horizon - max(self.every, self.delay)
+        return sum(self._ticks(ms) > room for ms in self.latencies_ms)
 
     @property
     def fits(self) -> bool:
@@ -49,8 +63,8 @@ class Findings:
 
     @property
     def best_every(self) -> int | None:
-        """The nearest s that fits, if any does."""
-        least, most = self.delay, self.spec.horizon - self.delay
+        """The nearest s that fits and leaves room for the slowest answer, if any does."""
+        least, most = self.delay, self.spec.horizon - self._ticks(max(self.latencies_ms))
         return min(max(self.every, least), most) if least <= most else None
 
     @property
@@ -63,8 +77,8 @@ class Findings:
 
     @property
     def holds(self) -> bool:
-        """Whether the plan never runs out. An s under d does no harm, since requests then wait."""
-        return not self.lost and max(self.every, self.delay) + self.delay <= self.spec.horizon
+        """Whether the plan never runs out."""
+        return self.overlaps and not self.lost and not self.late
 
 
 def measure(
@@ -104,16 +118,22 @@ def measure(
                     0, latencies[-1] - sum(timing.values())
                 )
             phases.append(timing)
-    except SegueError:
-        raise
     except Exception as error:  # the policy is the user's code
-        advice = "" if spec.observations else " Give it a real observation with --observation."
-        kind = PolicyError if observation.keys() - {"prompt"} else ConfigError
-        raise kind(f"{name_of(policy)!r} raised {error!r}.{advice}") from error
+        ours = isinstance(error, SegueError)
+        if ours and not isinstance(error, PolicyError):
+            raise
+        problem = str(error) if ours else f"{name_of(policy)!r} raised {error!r}"
+        if observation.keys() - {"prompt"}:
+            raise PolicyError(problem) from error
+        raise ConfigError(
+            f"{problem.rstrip('.')}. Give it a real observation with --observation."
+        ) from error
     if not latencies:
         raise lost[-1]
     medians = {name: float(np.median([each.get(name, 0) for each in phases])) for name in phases[0]}
-    return Findings(spec, every, first_ms, latencies, len(lost), medians, pull_left)
+    return Findings(
+        spec, every, first_ms, latencies, len(lost), medians, pull_left, strategy.overlaps
+    )
 
 
 def _pull_left(policy: Policy, observation: Observation) -> float | None:

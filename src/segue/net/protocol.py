@@ -1,6 +1,7 @@
 """openpi's messages, and what Segue adds to them under the key `__segue__`."""
 
-from collections.abc import Callable, Mapping
+import secrets
+from collections.abc import Callable, Container, Mapping
 from typing import Annotated, Any
 
 import msgspec
@@ -24,7 +25,7 @@ class Hello(msgspec.Struct, frozen=True):
 
     Args:
         fingerprint: Names the weights, or failing that, where the policy came from.
-        probe: The first row that the policy gave while warming up, if it gave the same twice.
+        probe: The first and last rows of its answer while warming up, if it gave the same twice.
     """
 
     name: str
@@ -100,9 +101,15 @@ def extras_of(request: Request, number: int) -> dict[str, Any]:
 
 
 def read_request(
-    data: Buffer | str, reserve: Callable[[int], None] = lambda size: None
+    data: Buffer | str,
+    reserve: Callable[[int], None] = lambda size: None,
+    read: Container[str] | None = None,
 ) -> tuple[Request, int | None]:
-    """A request, and its number if it came from a Segue client."""
+    """A request, and its number if it came from a Segue client.
+
+    Args:
+        read: The fields that the policy declares, if it does. The others may hold anything.
+    """
     expanded = 0
 
     def reserve_pixels(size: int) -> None:
@@ -118,8 +125,8 @@ def read_request(
 
     message = decode(data, revive)
     if (found := message.pop(KEY, None)) is None:
-        seed = int(np.random.default_rng().integers(2**63))  # openpi's policies draw fresh noise
-        return Request(_observation(message), seed=seed), None
+        # openpi's policies draw fresh noise. Every random library accepts a seed of 32 bits.
+        return Request(_observation(message, read), seed=secrets.randbits(32)), None
     try:
         extras = msgspec.convert(found, _Extras)
     except msgspec.ValidationError as error:
@@ -129,15 +136,17 @@ def read_request(
         isinstance(each, np.ndarray) for each in (prefix.actions, prefix.weights)
     ):
         raise FormatError("A prefix's actions and weights must be arrays.")
-    return Request(_observation(message), extras.tick, extras.seed, prefix), extras.id
+    return Request(_observation(message, read), extras.tick, extras.seed, prefix), extras.id
 
 
-def _observation(found: dict[Any, Any], within: str = "") -> dict[str, Any]:
+def _observation(
+    found: dict[Any, Any], read: Container[str] | None, within: str = ""
+) -> dict[str, Any]:
     """Leave only what a local run would give a policy: arrays, strings and maps of them."""
     for key, value in found.items():
         if not isinstance(key, str):
             raise FormatError(f"An observation's keys must be text, not {within}{key!r:.60}.")
-        if isinstance(value, (np.ndarray, str)):
+        if isinstance(value, (np.ndarray, str)) or (read is not None and key not in read):
             continue
         field = f"{within}{key:.60}"
         if not isinstance(value, dict):
@@ -148,7 +157,7 @@ def _observation(found: dict[Any, Any], within: str = "") -> dict[str, Any]:
                 "(__ndarray__, data, dtype, shape) are binary: pack them as bytes."
             )
         else:
-            _observation(value, f"{field}/")
+            _observation(value, None, f"{field}/")
     return found
 
 

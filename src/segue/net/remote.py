@@ -3,7 +3,7 @@
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -39,7 +39,7 @@ class Remote(ABC):
     for the next one's. The next request opens a new connection.
 
     Attributes:
-        timing: The last request's milliseconds by phase; `encode` includes the server's decoding.
+        timing: The last call's milliseconds by phase; `encode` includes the server's decoding.
             Where a server reports no time of its own, the whole round trip counts as inference.
         sent_bytes: The size of the last request.
     """
@@ -112,6 +112,15 @@ class Remote(ABC):
         patience_s = min(max(_LEAST_WAIT_S, 4 * (ended - started)), limits.STARTUP_S)
         self._wait_s = self.options.timeout or patience_s
         return self._chunk(answer.actions)
+
+    def predict_batch(self, requests: Sequence[Request]) -> Rows:
+        """One round trip for each request, all of which `timing` then counts."""
+        chunks, timings = [], []
+        for request in requests:
+            chunks.append(self.predict(request))
+            timings.append(self.timing)
+        self.timing = {phase: sum(each[phase] for each in timings) for phase in self.timing}
+        return np.array(chunks)
 
     def _reconnect(self, deadline: float) -> None:
         self._hang_up()

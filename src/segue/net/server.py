@@ -5,6 +5,7 @@ import socket
 import socketserver
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from http import HTTPStatus
 from pathlib import Path
@@ -78,14 +79,7 @@ class Server(socketserver.ThreadingTCPServer):
         self._stopping = threading.Event()
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         super().__init__((host, port), socketserver.BaseRequestHandler, bind_and_activate=False)
-        try:
-            self.server_bind()
-        except OSError as error:
-            self.server_close()
-            raise ConfigError(
-                f"Cannot listen on {host} port {port}: {error.strerror}. Choose another --host or "
-                "--port; port 0 picks a free one."
-            ) from None
+        self._claim(self.server_bind)
         shown = f"[{host}]" if ":" in host else host or "0.0.0.0"
         self.url = f"{'wss' if self._tls else 'ws'}://{shown}:{self.server_address[1]}"
 
@@ -95,7 +89,18 @@ class Server(socketserver.ThreadingTCPServer):
         batcher = Batcher(policy, metrics, *self._bounds)
         hello = warm_up(policy, source, batcher.max_batch)
         self._service = Service(hello, batcher, metrics, self._private)
-        self.server_activate()
+        self._claim(self.server_activate)  # another server may have been loading on this port too
+
+    def _claim(self, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except OSError as error:
+            self.server_close()
+            host, port = self.server_address[:2]
+            raise ConfigError(
+                f"Cannot listen on {host!s} port {port}: {error.strerror}. Choose another --host "
+                "or --port; port 0 picks a free one."
+            ) from None
 
     def serve(self) -> None:
         """Run the prepared policy on this thread, until `stop` or a signal."""
@@ -139,7 +144,9 @@ class Server(socketserver.ThreadingTCPServer):
         with closing(stream):
             if self._tls is not None:
                 stream.secure(self._tls)
-            response = self._respond(stream.read_head())
+            # What does not begin as HTTP does, such as TLS, would never end its headers.
+            is_http = stream.peek(1)[:1].isalpha()
+            response = self._respond(stream.read_head() if is_http else b"")
             stream.write(response.serialize())
             if response.status_code == HTTPStatus.SWITCHING_PROTOCOLS:
                 with self._service.metrics.connections.track_inprogress():

@@ -75,7 +75,8 @@ class Session:
         socket, service = self._socket, self._service
         socket.stream.allow(limits.TRANSFER_S)
         message, received = socket.receive(self._reserve), time.perf_counter()
-        request, number = protocol.read_request(message, self._reserve)
+        declared = service.hello.spec.observations
+        request, number = protocol.read_request(message, self._reserve, declared)
         try:
             job = service.batcher.submit(self._checked(request))
         except LinkError as busy:  # the connection stays open, for openpi's client cannot reopen it

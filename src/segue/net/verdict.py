@@ -22,6 +22,10 @@ def explain(found: Findings, policy: Policy) -> Iterator[tuple[str, str]]:
     )
     if found.lost:
         yield "Lost", f"{found.lost} request(s) got no answer"
+    if not found.overlaps:
+        yield "Pauses", "This strategy asks only once its plan has run out, so every chunk is late."
+    elif found.late:
+        yield "Late", f"{found.late} answer(s) came after the plan would have run out"
     yield "Time", ", ".join(f"{name} {ms:.1f} ms" for name, ms in found.phases_ms.items())
     yield "Bottleneck", f"{found.bottleneck}. {_remedy(found, policy)}"
     yield (
@@ -79,6 +83,8 @@ def _settings(found: Findings, p95_ms: float) -> str:
         return f"--strategy rtc:every={every},initial_delay={found.delay}"
     if every is not None:
         return f"--strategy blend:every={every}"
+    if 2 * found.delay <= spec.horizon:
+        return f"None fits the slowest request. Find what took {max(found.latencies_ms):.0f} ms."
     stretch = "" if spec.actions.is_delta.any() else " --degrade trades speed for smoothness."
     budget_ms = math.floor(spec.horizon // 2 * 1e3 / spec.hz)
     return (

@@ -64,4 +64,6 @@ def _exercise(policy: Policy, plain: Request, max_batch: int) -> list[float] | N
             break
         for request in requests:
             predict_all(policy, [request] * size)
-    return first[0].tolist() if np.isfinite(first).all() and (first == again).all() else None
+    # Any two policies of position targets start alike, from where the robot is.
+    ends = first[[0, -1]].ravel()
+    return ends.tolist() if np.isfinite(first).all() and (first == again).all() else None
