@@ -5,7 +5,7 @@ import logging
 import sys
 from collections.abc import Mapping, Sequence
 
-from segue.core.errors import PolicyError, SegueError, StalledError
+from segue.core.errors import ConfigError, ObservationError, PolicyError, SegueError, StalledError
 
 COMMANDS = {
     "demo": "Compare the strategies on the built-in task, and open a report",
@@ -56,7 +56,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         dispatch(__name__, COMMANDS, sys.argv[1:] if argv is None else argv)
     except (SegueError, OSError) as error:
         print(f"{type(error).__name__}: {error}", file=sys.stderr)
-        raise SystemExit(1 if isinstance(error, PolicyError | StalledError) else 2) from None
+        failed = isinstance(error, PolicyError | StalledError)
+        mistaken = isinstance(error.__cause__, ConfigError | ObservationError)
+        raise SystemExit(1 if failed and not mistaken else 2) from None
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         raise SystemExit(130) from None

@@ -28,10 +28,14 @@ def import_object(reference: str) -> Any:
 
 def call_with(factory: Any, name: str, options: Mapping[str, Any]) -> Any:
     """Call `factory(**options)`. An option that it lacks or needs is the user's mistake."""
+    if not callable(factory):
+        raise ConfigError(f"{name} is a {type(factory).__name__}. Name a function that makes one.")
+    signature = inspect.signature(factory)
     try:
-        inspect.signature(factory).bind(**options)
+        signature.bind(**options)
     except TypeError as error:
-        raise ConfigError(f"{name} cannot be called with {dict(options)}: {error}.") from None
+        takes = ", ".join(signature.parameters) or "none"
+        raise ConfigError(f"{name} {error}. The options that it takes: {takes}.") from None
     with blaming(name):
         return factory(**options)
 
