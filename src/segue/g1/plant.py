@@ -78,7 +78,7 @@ class Plant:
         The delay is rounded to the physics step, and is at most one tick.
         """
         if not np.all(np.less_equal(delay_s, robot.DT) & np.greater_equal(delay_s, 0)):
-            raise ConfigError(f"delay_s must be from 0 to {robot.DT}, not {delay_s}.")
+            raise ConfigError(f"delay_s must be from 0 to {robot.DT}, not {delay_s!r}.")
         rows = _rows(robots)
         self.friction[rows], self.mass[rows], self.delay_s[rows] = friction, mass, delay_s
         factor = self.mass[rows, None]

@@ -24,6 +24,9 @@ def test_file_that_is_no_teacher_is_refused(tmp_path):
     path.write_bytes(gait.SHIPPED.read_bytes()[:-9])
     with pytest.raises(FormatError, match="damaged"):
         gait.load(path)
+    path.write_bytes(gait.SHIPPED.read_bytes()[:-4] + b"1234")
+    with pytest.raises(FormatError, match="checksum"):
+        gait.load(path)
     save_file({"x": np.zeros(1)}, path, {"format": "segue-g1-teacher/2"})
     with pytest.raises(FormatError, match="teacher/2"):
         gait.load(path)

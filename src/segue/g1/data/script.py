@@ -62,7 +62,7 @@ class Script:
         self.tick += 1
         self.since += 1
         self.left -= 1
-        for index in np.flatnonzero(self.left <= 0):
+        for index in np.flatnonzero(self.left <= 0).tolist():
             self._next(index)
 
     def _next(self, index: int) -> None:
@@ -70,18 +70,18 @@ class Script:
         kind = rng.choice(list(KINDS), p=[shares[rough] for shares in KINDS.values()])
         steered = np.zeros(3, bool)
         if self.is_clip[was] and self.tick[index] >= self.behaviours[was].ticks:
-            label, ticks = STAND, rng.integers(30, 90)
+            label, ticks = STAND, int(rng.integers(30, 90))
         elif kind == "clip":
             label = self._pick(self.is_clip)
             whole = self.behaviours[label].ticks
-            ticks = whole if rng.random() < 0.8 else rng.integers(1, whole + 1)
+            ticks = whole if rng.random() < 0.8 else int(rng.integers(1, whole + 1))
         elif kind == "steered":
             again = self.steered[index].any() and rng.random() < 0.6
             label, steered = (was, self.steered[index].copy()) if again else self._pick_steering()
-            ticks = rng.integers(25, 85)
+            ticks = int(rng.integers(25, 85))
         else:
             label = {"walk": WALK, "stand": STAND}.get(kind, self._pick(~self.is_clip))
-            ticks = rng.integers(50, 160)
+            ticks = int(rng.integers(50, 160))
         self.goal[index] = self._goal(index, label, steered)
         if label != was or self.is_clip[label]:
             self.tick[index] = 0

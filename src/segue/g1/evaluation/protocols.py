@@ -97,8 +97,7 @@ def transitions(rng: Rng, share: float) -> list[Trial]:
 
 
 def _draw_velocity(rng: Rng) -> tuple[float, ...]:
-    low, high = np.array([RANGES[axis] for axis in ("vx", "vy", "wz")]).T
-    return tuple(rng.uniform(low, high).tolist())
+    return tuple(rng.uniform(*RANGES[axis]) for axis in ("vx", "vy", "wz"))
 
 
 def velocity(rng: Rng, share: float) -> list[Trial]:

@@ -27,7 +27,7 @@ def _figure(value: float | None) -> str:
 
 
 def _rows(results: Results) -> list[tuple[str, ...]]:
-    rows = []
+    rows: list[tuple[str, ...]] = []
     for name, score in results.scores.items():
         row, (low, high) = scores.ROWS[name], score.ci95
         bound = f"≥ {row.least}" if row.most is None else f"≤ {row.most}"

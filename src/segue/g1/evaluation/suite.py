@@ -50,9 +50,10 @@ def open_driver(policy: str, safety: bool = False) -> Driver:
 def evaluate(factory: DriverFactory, protocols: Protocols, workers: int | None = None) -> Results:
     """Score the controllers that `factory` makes. The result does not depend on `workers`."""
     workers, seed, share = worker_count(workers), protocols.seed, protocols.share
-    trials = {name: PROTOCOLS[name](_rng(name, seed), share) for name in protocols.only}
+    trials = {str(name): PROTOCOLS[name](_rng(name, seed), share) for name in protocols.only}
     runs = _run("Evaluating", factory, trials, workers)
-    found, seen_as = {}, []
+    found: scores.Scores = {}
+    seen_as = []
     for name, played in runs.items():
         if name == "text":
             teachers = _teacher_runs(seed, share, workers)

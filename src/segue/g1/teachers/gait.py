@@ -3,6 +3,7 @@
 It sees the goal and the last four observations, and nothing that a student cannot.
 """
 
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -114,10 +115,17 @@ class Gait:
         return to_target(forward(self.weights, self.history.inputs(goal)), observation, goal)
 
 
+def checksum(weights: Weights) -> str:
+    arrays = (array.astype(np.float16) for _, array in sorted(weights.items()))
+    return str(zlib.crc32(b"".join(array.tobytes() for array in arrays)))
+
+
 def save(weights: Weights, path: Path, ticks: int) -> None:
     halves = {name: array.astype(np.float16) for name, array in weights.items()}
     with staged_file(path) as scratch:
-        save_file(halves, scratch, {"format": FORMAT, "ticks": str(ticks)})
+        save_file(
+            halves, scratch, {"format": FORMAT, "ticks": str(ticks), "crc32": checksum(halves)}
+        )
 
 
 def load(path: str | Path | None = None) -> Weights:
@@ -127,12 +135,12 @@ def load(path: str | Path | None = None) -> Weights:
         raise ConfigError(f"There is no teacher file {path}. `segue g1 tune` writes one.")
     try:
         with safe_open(path, "numpy") as file:
-            found, names = (file.metadata() or {}).get("format"), file.keys()
+            header, names = file.metadata() or {}, file.keys()
             weights = {name: file.get_tensor(name).astype(np.float32) for name in names}
     except SafetensorError as error:
         raise FormatError(f"{path} is damaged, or is not a teacher: {error}.") from error
-    if found != FORMAT:
+    if (found := header.get("format")) != FORMAT:
         raise FormatError(f"{path} has format {found!r}, and this release reads {FORMAT!r}.")
-    if not all(np.isfinite(array).all() for array in weights.values()):
-        raise FormatError(f"{path} is damaged: it holds a NaN or an infinity.")
+    if header.get("crc32") != checksum(weights):
+        raise FormatError(f"{path} is damaged: its checksum is wrong.")
     return weights

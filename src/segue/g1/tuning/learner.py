@@ -9,7 +9,7 @@ from segue.core.errors import needs_extra
 from segue.g1 import robot
 from segue.g1.teachers import gait
 from segue.g1.tuning.arena import CRITIC_INPUTS, Rollout
-from segue.learn.trainer import _has_bf16
+from segue.learn.trainer import _has_bf16, find_device
 
 with needs_extra("train"):
     import torch
@@ -59,8 +59,8 @@ class Learner(nn.Module):
             ("joint_sign", robot.MIRROR_SIGN[: gait.ACTIONS].astype("f4")),
         ]:
             self.register_buffer(name, torch.tensor(array), persistent=False)
-        self.to(device)
-        self.bf16 = _has_bf16(torch.device(device))
+        self.to(found := find_device(device))
+        self.bf16 = _has_bf16(found)
         self.optimisers = [
             torch.optim.Adam(net.parameters(), 1e-3, fused=True)
             for net in (self.actor, self.critic)
@@ -175,7 +175,7 @@ class Learner(nn.Module):
             column = weight[:, first + axis].clone()
             weight[:, first + axis] += slope * column
             weight[:, -1] += (1 if standing else -1) * offset * column / gait.GOAL_SCALE[-1]
-            bias += (not standing) * offset * column
+            bias.add_((not standing) * offset * column)
 
     def _advantages(self, data: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         """Generalised advantage estimates, and the critic's targets."""
