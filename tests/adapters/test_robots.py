@@ -52,7 +52,7 @@ def test_positions_limits_and_actions_follow_the_names(order):
     with opened(arm, rename={"q": "joints"}) as robot:
         assert robot.actions.max_step == (0.1, 0.2, 0.3)
         seen = robot.observe()
-        assert seen["joints"].tolist() == seen[robot.actions.measured].tolist() == [1, 2, 3]
+        assert robot.actions.measured == "joints" and seen["joints"].tolist() == [1, 2, 3]
         robot.send(np.array([1.0, 2, 3]))
     np.testing.assert_array_equal(arm.sent[0], arm.observe()["q"])
 
@@ -77,6 +77,26 @@ def test_observation_of_the_wrong_size_is_refused_before_anything_is_sent():
     with pytest.raises(ObservationError, match=r"'q' has shape \(3,\)"), opened(arm, spec):
         pass
     assert arm.calls == ["connect", "close"] and not arm.sent
+
+
+def test_other_per_joint_array_is_never_left_in_the_robots_order():
+    arm = Arm(NAMES[::-1], observe=lambda: {"q": np.zeros(3), "speed": np.zeros(3)})
+    with pytest.raises(ObservationError, match="'speed'"), opened(arm):
+        pass
+
+
+def test_run_that_is_cut_short_keeps_the_earlier_figures(tmp_path):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    seen = {key: np.ones(each.shape) for key, each in segue.load("demo").spec.observations.items()}
+    opened(Arm(None, observe=lambda: seen, send=interrupt))
+    (figures := tmp_path / "run.json").write_text("earlier")
+    run = ["run", "demo", "--robot", "own_robot:make", "--json", str(figures)]
+    for words, status in (([*run, "--record", str(figures)], 2), (run, 130)):
+        with pytest.raises(SystemExit, match=str(status)):
+            main(words)
+    assert (tmp_path / "run.1.json").read_text() == "earlier" and "steps" in figures.read_text()
 
 
 def test_velocity_is_zeroed_when_the_callers_own_loop_fails():

@@ -1,22 +1,21 @@
 """Opening a robot: matched to its policy, limited, and brought to rest on every way out."""
 
 import dataclasses
-import re
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from segue.adapters.cameras import Feed
 from segue.adapters.matching import match_observations, parse_rename
 from segue.control.robot import JointOrder
-from segue.core.errors import ConfigError, ObservationError
+from segue.control.senses import age_s
+from segue.core.errors import ConfigError
 from segue.core.observation import conform
 from segue.core.plugins import call_with, import_object
 from segue.core.policy import Observation
+from segue.core.settings import name_and_value
 from segue.core.spec import ActionSpace, Rows, Spec
 
 
@@ -64,12 +63,11 @@ class MatchedRobot:
         if not (hasattr(driver, "observe") and hasattr(driver, "send")):
             raise ConfigError(f"A robot needs observe() and send(action), but got {driver!r}.")
         self._driver, self._spec, self._rename = driver, spec, rename
-        self._places = JointOrder(driver, spec.actions).for_robot(np.arange(spec.actions.dim))
+        self._joints = JointOrder(driver, spec)
         self.actions = self._limited(spec.actions)
         """The policy's action space, with the limits that this robot needs."""
         self._feeds: dict[str, Feed] = {}
         self._keys: dict[str, str] = {}
-        self._per_joint: set[str | None] = set()
         self._last: Rows | None = None
         self.timestamp: float | None = None
 
@@ -82,21 +80,23 @@ class MatchedRobot:
         for name, read in getattr(self._driver, "cameras", {}).items():
             self._feeds[name] = Feed(name, read, self._spec.hz)
         self._keys = match_observations(self._sense(), self._spec.observations, self._rename)
-        for key in filter(None, (self.actions.measured, "prompt")):
-            self._keys.setdefault(key, key)
-        state = self._keys.get(self._spec.actions.measured or "state")
-        self._per_joint = {state, getattr(self._driver, "measured", None)}
-        conform(self.observe(), dataclasses.replace(self._spec, history=1))
+        self._keys.setdefault("prompt", "prompt")
+        if self._spec.actions.measured is None:  # then it is the robot's, and may have been renamed
+            names = {source: key for key, source in self._keys.items()}
+            own = self.actions.measured
+            self.actions = dataclasses.replace(self.actions, measured=names.get(own or "", own))
+        spec = dataclasses.replace(self._spec, actions=self.actions, history=1)
+        self._joints = JointOrder(self._driver, spec)
+        conform(self.observe(), spec)
 
     def observe(self) -> Observation:
         sensed = self._sense()
-        for key in sensed.keys() & self._per_joint:
-            sensed[key] = self._in_policy_order(sensed[key], key)
-        return {key: sensed[source] for key, source in self._keys.items() if source in sensed}
+        seen = {key: sensed[source] for key, source in self._keys.items() if source in sensed}
+        return self._joints.for_policy(seen)
 
     def send(self, action: Rows) -> None:
         self._last = action
-        self._driver.send(action[self._places])
+        self._driver.send(self._joints.for_robot(action))
 
     def close(self) -> None:
         """Stop any velocity that is still commanded, and the cameras."""
@@ -117,23 +117,14 @@ class MatchedRobot:
         stamps = [stamp for _, stamp in frames.values()]
         if (own := getattr(self._driver, "timestamp", None)) is not None:
             stamps.append(own)
-        self.timestamp = max(stamps, key=_age_s, default=None)
+        self.timestamp = max(stamps, key=age_s, default=None)
         return {**sensed, **{name: frame for name, (frame, _) in frames.items()}}
-
-    def _in_policy_order(self, values: Any, name: str) -> Any:
-        if (self._places == np.arange(len(self._places))).all():
-            return values
-        if np.shape(values) != self._places.shape:
-            raise ObservationError(
-                f"The robot's joints are in another order than the policy's, so {name!r} needs "
-                f"one value per joint, but it has shape {np.shape(values)}."
-            )
-        return np.asarray(values)[np.argsort(self._places)]
 
     def _limited(self, space: ActionSpace) -> ActionSpace:
         """The tighter of both step limits. Position targets must have one, and a place to start."""
         own = ActionSpace(space.dim, "delta", max_step=getattr(self._driver, "max_step", None))
-        limit = np.minimum(space.step_limit, self._in_policy_order(own.step_limit, "max_step"))
+        places = self._joints.for_robot(np.arange(space.dim))
+        limit = np.minimum(space.step_limit, own.step_limit[np.argsort(places)])
         measured = space.measured or getattr(self._driver, "measured", None)
         if np.isinf(limit[space.is_position]).any():
             raise ConfigError(
@@ -148,10 +139,6 @@ class MatchedRobot:
         return dataclasses.replace(space, max_step=limit.tolist(), measured=measured)
 
 
-def _age_s(stamp: float) -> float:
-    return min(abs(time.monotonic() - stamp), abs(time.time() - stamp))
-
-
 def _factory(name: str) -> Any:
     if ":" not in name:
         raise ConfigError(
@@ -162,10 +149,5 @@ def _factory(name: str) -> Any:
 
 
 def _keyword(word: str) -> tuple[str, Any]:
-    if not (match := re.fullmatch(r"--robot\.([\w-]+)=(.*)", word, re.DOTALL)):
-        raise ConfigError(f"A robot's setting reads --robot.NAME=VALUE, not {word!r}.")
-    name, text = match[1].replace("-", "_"), match[2]
-    try:
-        return name, msgspec.json.decode(text)
-    except msgspec.DecodeError:
-        return name, text
+    name, equals, value = word.removeprefix("--robot.").partition("=")
+    return name_and_value(name.replace("-", "_") + equals + value, "A robot's setting")

@@ -6,10 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import msgspec
 import tyro
 
-from segue.core.errors import ConfigError
+from segue.core.settings import name_and_value
 
 if TYPE_CHECKING:
     from segue.core.policy import Policy
@@ -78,7 +77,7 @@ class PolicyOptions:
         for ours, theirs in (("request_timeout", "timeout"), ("rename_map", "rename")):
             if ours in values:
                 values[theirs] = values.pop(ours)
-        values.update(map(_name_and_value, values.pop("option")))
+        values.update(name_and_value(text, "--option") for text in values.pop("option"))
         return values
 
     def load(self, source: str) -> "Policy":
@@ -95,13 +94,3 @@ class PolicyOptions:
         finally:
             if hasattr(policy, "close"):
                 policy.close()
-
-
-def _name_and_value(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
-    if not (equals and name.isidentifier()):
-        raise ConfigError(f"--option takes NAME=VALUE, not {text!r}.")
-    try:
-        return name, msgspec.json.decode(value)
-    except msgspec.DecodeError:
-        return name, value

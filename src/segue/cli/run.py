@@ -21,7 +21,7 @@ from segue.control.realtime import Realtime
 from segue.control.robot import Robot
 from segue.core.checks import check_positive
 from segue.core.errors import ConfigError
-from segue.core.files import check_writable, write_json
+from segue.core.files import check_writable, set_aside, write_json
 from segue.core.policy import Policy, Request
 from segue.core.task import Outcome
 from segue.net.warmup import example_observation
@@ -88,6 +88,8 @@ def main(
         raise ConfigError("--dry-run and --robot.* are for --robot, not --task.")
     if duration is not None:
         check_positive("The duration", duration)
+    if json and record and json.resolve() == record.resolve():
+        raise ConfigError(f"--json and --record both name {json}. Give each its own file.")
     for path in filter(None, (json, record)):
         check_writable(path)
     chosen = parse_strategy(strategy) if strategy else None
@@ -129,8 +131,14 @@ def main(
         if world:
             target = TaskRobot(world, episode_seed, executor)
         figures: dict[str, object] = {}
-        if json:
-            stack.callback(lambda: write_json(json, executor.stats() | figures))
+
+        def save(failure: type[BaseException] | None, *_: object) -> None:
+            if json and failure and json.exists():
+                set_aside(json)  # the figures of a run that was cut short replace nothing
+            if json:
+                write_json(json, executor.stats() | figures)
+
+        stack.push(save)
         with live_view(executor):
             for setting, answer in realtime.apply().items():
                 executor.annotate("realtime", f"{setting}: {answer}")

@@ -9,6 +9,11 @@ from segue.core.policy import Observation
 from segue.core.spec import Spec
 
 
+def age_s(timestamp: float) -> float:
+    """Drivers stamp with either clock, and the two are decades apart."""
+    return min(abs(time.monotonic() - timestamp), abs(time.time() - timestamp))
+
+
 class Unfit(ObservationError):
     """This tick's observation must not be planned from, though the next may be fine."""
 
@@ -27,14 +32,11 @@ class Senses:
 
     def capture(self, observation: Observation, timestamp: float | None) -> Observation:
         """A private copy for a request."""
-        if timestamp is not None:
-            # Drivers stamp with either clock, and the two are decades apart.
-            age_s = min(abs(time.monotonic() - timestamp), abs(time.time() - timestamp))
-            if not age_s <= self._max_age_s:
-                raise Unfit(
-                    f"The observation is stale: its timestamp is {age_s:.2f} s from now, "
-                    f"and max_age is {self._max_age_s:g} s."
-                )
+        if timestamp is not None and not (age := age_s(timestamp)) <= self._max_age_s:
+            raise Unfit(
+                f"The observation is stale: its timestamp is {age:.2f} s from now, "
+                f"and max_age is {self._max_age_s:g} s."
+            )
         if self._spec.history > 1:
             copy = stack(self._history, self._axis)
         else:

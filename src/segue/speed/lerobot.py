@@ -37,7 +37,7 @@ PROMPT = "stack the cups"
 def run() -> Iterator[Measurement]:
     torch.set_num_threads(1)
     small = {"horizon": 16, "n_action_steps": 8, "down_dims": (64, 128, 256)}
-    yield _diffusion("small", STATE | SCENE, 20, **small)
+    yield _diffusion("small", STATE | SCENE, 30, **small)
     yield _diffusion(
         "default size", STATE | _cameras(1, 96, 96), 3, pretrained_backbone_weights=None
     )
@@ -58,7 +58,7 @@ def _diffusion(size: str, inputs: dict[str, Any], rounds: int, **settings: Any) 
             return theirs.after(theirs.policy.select_action(theirs.batch(frame)))
 
         with torch.inference_mode():
-            seconds = race({"theirs": select, "ours": lambda: ours.predict(request)}, rounds, 2)
+            seconds = race({"theirs": select, "ours": lambda: ours.predict(request)}, rounds, 1)
     name = f"Diffusion Policy, {size} ({theirs.size}, 10 DDIM steps), exported, against LeRobot"
     return speedup(name, seconds["theirs"], seconds["ours"])
 

@@ -4,13 +4,13 @@ import importlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from segue.core.checks import check_int, check_positive
 from segue.core.errors import ConfigError, MissingExtraError, needs_extra
 from segue.core.observation import leaves, snapshot, stack
 from segue.core.policy import Observation
+from segue.core.settings import name_and_value
 from segue.core.spec import ActionSpace, Rows
 from segue.core.task import Outcome, Scene
 
@@ -39,7 +39,7 @@ class GymTask:
     def __init__(self, text: str) -> None:
         self.name = f"gym:{text}"
         self._id, *settings = (part.strip() for part in text.split(","))
-        self._settings = dict(map(_setting, settings))
+        self._settings = dict(name_and_value(text, "A Gymnasium task") for text in settings)
         hz, kind, threshold = (self._settings.pop(key, None) for key in ("hz", "kind", "threshold"))
         self._envs = [self._make()]
         env: Any = self._envs[0]
@@ -103,16 +103,6 @@ class GymTask:
             raise MissingExtraError(f"{self.name} needs another package: {error}") from error
         except (gymnasium.error.Error, TypeError, ValueError) as error:
             raise ConfigError(f"Cannot make {self.name}: {error}") from error
-
-
-def _setting(text: str) -> tuple[str, Any]:
-    name, equals, value = (part.strip() for part in text.partition("="))
-    if not equals:
-        raise ConfigError(f"A setting of a Gymnasium task reads NAME=VALUE, not {text!r}.")
-    try:
-        return name, msgspec.json.decode({"True": "true", "False": "false"}.get(value, value))
-    except msgspec.DecodeError:
-        return name, value
 
 
 def _bounds(space: Any) -> list[tuple[float, float, bool]]:
