@@ -113,7 +113,7 @@ def test_refused_command_is_shown_as_text_and_changes_nothing(console, page):
 def test_keys_steer_while_held_but_not_while_typing(console, page):
     row(page, "Command").get_by_role("textbox").press("w")
     assert page.frames[1].evaluate("sent") == "0.00 0.00 0.00 0.00"
-    row(page, "Command").get_by_role("textbox").blur()
+    row(page, "Blend").get_by_role("slider").focus()
     page.keyboard.down("w")
     page.keyboard.down("e")
     obeys(console, page, velocity=(0.6 * RANGES["vx"][1], 0, 0.6 * RANGES["wz"][0]))

@@ -159,11 +159,14 @@ class Panel:
             self._height.value = round(
                 float(np.clip(self._height.value + change, *RANGES["height"])), 2
             )
-        session = self._session
+        session, controller = self._session, self._session.controller
+        steered = controller.command.velocity or (
+            controller.command.destination and not controller.arrived
+        )
         root = session.plant.root()[0]
         policy_ms = np.percentile(session.policy_s or [0], [50, 99]) * 1e3
         rows = {
-            "Doing": session.controller.behaviour,
+            "Doing": controller.behaviour + (", steered" if steered else ""),
             "Speed": "{:+.2f}, {:+.2f} m/s, {:+.2f} rad/s".format(*root[[6, 7, 11]]),
             "Pelvis": f"{root[2]:.2f} m high, {session.falls} falls",
             "Policy": "{:.2f} ms, p99 {:.2f} ms".format(*policy_ms),
