@@ -46,7 +46,7 @@ EXACT_GAINS = np.array([axis.gain for axis in AXES], np.float32)
 GAINS = EXACT_GAINS * np.array([2, 2, 2, 1, 1.5, *[1] * 6], np.float32)
 """The controller overshoots the goal, which feeds back on the teacher's own tracking error."""
 
-RESTING_WRISTS = ((0.08, 0.21, -0.07), (0.08, -0.21, -0.07))
+RESTING_WRISTS = ((0.0, 0.21, -0.06), (0.0, -0.21, -0.06))
 
 
 def goals(command: Command, velocity: tuple[float, ...] | None) -> tuple[np.ndarray, np.ndarray]:
