@@ -10,7 +10,7 @@ from openpi_client.websocket_client_policy import WebsocketClientPolicy
 
 import segue
 from segue import ConfigError, LinkError, PolicyError, Prefix, Request
-from segue.net import connect, limits
+from segue.net import batching, connect, limits
 from segue.net.server import Server
 from tests.net.policies import STATE, Camera, Clock, Gated, Plain
 from tests.net.rigs import eventually, get, hosted, spawned
@@ -103,7 +103,7 @@ def test_a_policy_that_fails_to_warm_up_is_never_ready():
         server.prepare(policy)
 
 
-def test_a_policy_stays_on_one_thread_unless_it_allows_any():
+def test_policy_stays_on_one_thread_once_a_framework_is_imported(monkeypatch):
     class Watched(Clock):
         def predict(self, request):
             threads.add(threading.current_thread())
@@ -112,15 +112,16 @@ def test_a_policy_stays_on_one_thread_unless_it_allows_any():
             busy.release()
             return chunk
 
-    for any_thread in (False, True):
+    monkeypatch.setattr(batching, "QUICK_S", 60)
+    for frameworks in ({"numpy"}, set()):
+        monkeypatch.setattr(batching, "FRAMEWORKS", frameworks)
         threads, busy, policy = set(), threading.Lock(), Watched(each_s=0.01)
-        policy.any_thread = any_thread
         with hosted(policy) as server, ThreadPoolExecutor(4) as pool:
             threads.clear()
             ask(server.url), ask(server.url)
             answers = pool.map(lambda value: ask(server.url, value)[0, 1], range(12))
             assert list(answers) == list(range(12))
-        assert (len(threads) > 1) == any_thread
+        assert (len(threads) > 1) == (not frameworks)
 
 
 def test_waiting_requests_are_batched_and_the_overflow_is_told_busy():

@@ -28,8 +28,6 @@ class Settings:
 class BundlePolicy(SampledPolicy):
     """Gives the numbers of the policy that was exported. Threads may share it."""
 
-    any_thread = True
-
     def __init__(self, bundle: Bundle, threads: int = 1, batching: bool = False) -> None:
         settings = bundle.metadata(Settings)
         self.spec, self.noise_shape, self.info = settings.spec, settings.noise_shape, settings.info
@@ -61,8 +59,9 @@ class BundlePolicy(SampledPolicy):
         return chunks[0] if len(chunks) == 1 else np.concatenate(chunks)
 
     def _size_for(self, waiting: int) -> int:
-        """The largest graph that would be more than half full."""
-        return max(size for size in self._batches if size < 2 * waiting)
+        """The largest graph that would be at least half full, unless a smaller one fits exactly."""
+        fitting = (size for size in self._batches if size <= 2 * waiting)
+        return waiting if waiting in self._batches else max(fitting)
 
     def _graph(self, mode: str, size: int) -> Graph:
         if (mode, size) not in self._graphs:

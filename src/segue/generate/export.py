@@ -36,7 +36,7 @@ def export(
     example_observation: Observation,
     folder: str | Path,
     *,
-    batches: Sequence[int] = (4, 16),
+    batches: Sequence[int] = (4, 8, 16),
     info: Mapping[str, Any] | None = None,
 ) -> Path:
     """Compile the sampler with and without guidance, check it against eager, and save it.

@@ -2,6 +2,7 @@
 
 import logging
 import queue
+import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -10,6 +11,9 @@ from segue.core.errors import LinkError
 from segue.core.policy import Policy, Request, predict_all
 from segue.core.spec import Rows
 from segue.net.metrics import Metrics
+
+QUICK_S = 0.001
+FRAMEWORKS = {"torch", "jax", "tensorflow", "cupy"}
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +35,9 @@ class Job:
 class Batcher:
     """A bounded queue in front of a policy. No request ever waits for a batch to fill.
 
-    Many models keep state per thread, such as CUDA graphs, so `work` makes every call. A policy
-    that sets `any_thread` is instead called by the submitter when it is idle, one call at a time.
+    `work` makes the calls, since frameworks keep state per thread, such as CUDA graphs. Without
+    one, a policy that is quick enough for a switch of thread to matter is called by the submitter
+    when it is idle. Calls never overlap.
     """
 
     def __init__(self, policy: Policy, metrics: Metrics, max_batch: int, max_queue: int) -> None:
@@ -41,12 +46,12 @@ class Batcher:
         self.max_batch = max_batch if hasattr(policy, "predict_batch") else 1
         self._waiting: queue.SimpleQueue[Job] = queue.SimpleQueue()
         self._door, self._running = threading.Lock(), threading.Lock()
-        self._any_thread = getattr(policy, "any_thread", False)
+        self._direct = False
         metrics.waiting.set_function(self._waiting.qsize)
 
     def submit(self, request: Request) -> Job:
         job = Job(request)
-        if self._any_thread and self._waiting.empty() and self._running.acquire(blocking=False):
+        if self._direct and self._waiting.empty() and self._running.acquire(blocking=False):
             try:  # this spares two switches of thread
                 self._answer([(job, request)])
             finally:
@@ -83,6 +88,8 @@ class Batcher:
             log.exception("The policy failed on a request.")
             answers = [error]
         finished = time.perf_counter()
+        quick = finished - started < QUICK_S and len(batch) == 1
+        self._direct = quick and not FRAMEWORKS & sys.modules.keys()
         self._metrics.batch.observe(len(batch))
         self._metrics.inference.observe(finished - started)
         for (job, _), answer in zip(batch, answers, strict=True):

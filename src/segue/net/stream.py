@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+import struct
 import sys
 import time
 from collections.abc import Callable
@@ -27,7 +28,15 @@ class Stream:
 
     def __init__(self, sock: socket.socket, deadline: float) -> None:
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        sock.settimeout(_SLICE_S)
+        if sys.platform == "win32":
+            sock.settimeout(_SLICE_S)
+        else:
+            # Python's own timeout polls before each call, which is one more turn of the GIL.
+            sock.settimeout(None)
+            for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+                sock.setsockopt(
+                    socket.SOL_SOCKET, option, struct.pack("ll", 0, int(_SLICE_S * 1e6))
+                )
         self.socket, self.deadline = sock, deadline
         self._ahead, self._interrupted = b"", False
 
@@ -41,6 +50,7 @@ class Stream:
 
     def secure(self, context: ssl.SSLContext, server_name: str | None = None) -> None:
         """Start TLS: as the client of `server_name` or, without one, as the server."""
+        self.socket.settimeout(_SLICE_S)  # the ssl module heeds only this
         self.socket = context.wrap_socket(
             self.socket,
             server_side=server_name is None,
@@ -53,7 +63,7 @@ class Stream:
         while time.monotonic() < self.deadline and not self._interrupted:
             try:
                 return call(*arguments)
-            except TimeoutError:
+            except (TimeoutError, BlockingIOError):
                 continue
         raise TimeoutError("timed out")
 
@@ -67,13 +77,14 @@ class Stream:
         if self._interrupted:
             raise ConnectionError("the connection was closed")
         if not self._ahead:
+            usual = self.socket.gettimeout()
             self.socket.settimeout(0)
             try:
                 self._keep(self.socket.recv(_READ_AHEAD))
             except (BlockingIOError, ssl.SSLWantReadError):
                 return False
             finally:
-                self.socket.settimeout(_SLICE_S)
+                self.socket.settimeout(usual)
         return True
 
     def peek(self, size: int) -> bytes:

@@ -59,7 +59,7 @@ def _exercise(policy: Policy, plain: Request, max_batch: int) -> list[float] | N
         prefix = Prefix(np.nan_to_num(first[:1]), np.ones(1), delay=1)
         requests.append(replace(plain, prefix=prefix))
         predict_all(policy, requests[1:])
-    for size in (2, 4, 16):
+    for size in (2, 4, 8, 16):
         if size > max_batch or time.monotonic() > until:
             break
         for request in requests:

@@ -37,12 +37,6 @@ class Instant:
         return self._chunk
 
 
-class InstantOnAnyThread(Instant):
-    """As a bundle does, this lets the server call it without a switch of thread."""
-
-    any_thread = True
-
-
 def render(height: int, width: int, view: int) -> NDArray[np.uint8]:
     """A ray-traced view of lit balls on a grained table, with a sensor's noise of one level."""
     rng = np.random.default_rng(view)
@@ -76,16 +70,14 @@ def run() -> Iterator[Measurement]:
     with ExitStack() as stack:
         ours = stack.enter_context(serving("serve", _POLICY, "--port", "0"))
         stock = stack.enter_context(serving(_POLICY, module="segue.speed.stock"))
-        direct = stack.enter_context(serving("serve", f"{_POLICY}OnAnyThread", "--port", "0"))
         for label, size in _SIZES.items():
             request = Request(observe(size))
-            calls = {"openpi": partial(openpi_client(stock.url).infer, request.observation)}
-            for name, server in (("any policy", ours), ("a policy that sets any_thread", direct)):
-                calls[name] = partial(stack.enter_context(connect(server.url)).predict, request)
+            calls = {
+                "openpi": partial(openpi_client(stock.url).infer, request.observation),
+                "segue": partial(stack.enter_context(connect(ours.url)).predict, request),
+            }
             times = race(calls, 40, 10)
-            for name in list(calls)[1:]:
-                title = f"Loopback, {label}, {name}, against openpi"
-                yield speedup(title, times["openpi"], times[name])
+            yield speedup(f"Loopback, {label}, against openpi", times["openpi"], times["segue"])
         near, far = (
             stack.enter_context(Link(each.port, bits_per_s=100e6)) for each in (ours, stock)
         )
