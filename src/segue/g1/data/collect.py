@@ -41,6 +41,13 @@ def collect(
     """
     if collection.shoot_every and student is None:
         raise ConfigError("shoot_every needs a student to branch from. Use `segue g1 dagger`.")
+    for behaviour, _ in added:
+        # A clip that starts in mid-episode is cut off with it, and its end would never be seen.
+        if (needed := behaviour.ticks * 3 // 2) > collection.episode:
+            raise ConfigError(
+                f"The clip {behaviour.name!r} lasts {behaviour.seconds:.1f} s, so episode must be "
+                f"at least {needed} ticks, not {collection.episode}. Raise it, or cut the clip."
+            )
     workers = worker_count(workers)
     syllabus = Syllabus.build(gait.load(teacher), added)
     settings = {name: value for name, value in asdict(collection).items() if name != "ticks"}

@@ -20,7 +20,7 @@ REWARD_SCALE = 0.015
 EPOCHS, MINIBATCHES = 3, 4
 CALIBRATION = 3.0  # the part of a shortfall that an update makes up, per nat of divergence
 AVERAGING = 0.03  # the weight of each update in the average that is saved
-SYMMETRY = 0.3
+SYMMETRY = 0.3  # the pull towards acting alike in a mirror
 ANCHOR = 1.5  # the pull towards the copied gait while nothing pushes
 
 
@@ -81,7 +81,7 @@ class Learner(nn.Module):
         return action[:, self.joint_mirror] * self.joint_sign
 
     def _run(self, net: nn.Sequential, inputs: Tensor) -> Tensor:
-        """The hidden layers in bfloat16, which halves an update's time."""
+        """The hidden layers in bfloat16 where the hardware has it, and the output in float32."""
         with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.bf16):
             hidden = net[:-1](inputs)
         return net[-1](hidden.float())
