@@ -22,6 +22,7 @@ TRAINING = """
     --policy.diffusion_step_embed_dim=32 --policy.noise_scheduler_type=DDIM
     --policy.num_inference_steps=10 --policy.optimizer_lr=2e-3 --policy.scheduler_warmup_steps=200
     --policy.normalization_mapping={"ENV":"MEAN_STD","STATE":"MEAN_STD","ACTION":"MIN_MAX"}
+    --save_freq=2500
     --batch_size=64 --num_workers=0 --policy.push_to_hub=false --trackio.enable=false
 """
 
@@ -72,21 +73,20 @@ def measure(policy, guidance, delay, seeds):
     return evaluate(make_task("pusht"), watched, strategy, delay, seeds)[0], watched.gaps
 
 
-def main(folder, episodes=128):
+def main(folder, episodes=64, delay=4):
     if not (folder / "run").exists():
         train(folder)
-    eager = segue.load(f"lerobot:{folder / 'run'}", rename=RENAME)
+    eager = segue.load(f"lerobot:{folder / 'run/checkpoints/007500'}", rename=RENAME)
     start = {key: np.repeat(rows, 2, 0) for key, rows in make_task("pusht").reset([0]).items()}
-    policy = segue.load(segue.export(eager, start, folder / "bundle"))
-    for delay in (2, 5):
-        for guidance in ("none", "identity", "lerobot", "exact"):
-            cell, gaps = measure(policy, guidance, delay, episode_seeds(0, episodes))
-            print(
-                f"d={delay} {guidance}: success {cell.success_rate:.2f} {np.round(cell.ci95, 2)},",
-                f"coverage {cell.mean_progress:.2f} {np.round(cell.progress_ci95, 2)},",
-                f"seam {np.mean(gaps):.1f} {np.round(mean_interval(gaps), 1)}",
-                flush=True,
-            )
+    policy = segue.load(segue.export(eager, start, folder / "bundle", batches=(16,)))
+    for guidance in ("exact", "identity", "none", "lerobot"):
+        cell, gaps = measure(policy, guidance, delay, episode_seeds(0, episodes))
+        print(
+            f"d={delay} {guidance}: success {cell.success_rate:.2f} {np.round(cell.ci95, 2)},",
+            f"coverage {cell.mean_progress:.2f} {np.round(cell.progress_ci95, 2)},",
+            f"seam {np.mean(gaps):.1f} {np.round(mean_interval(gaps), 1)}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
