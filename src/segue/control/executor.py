@@ -111,6 +111,7 @@ class Executor:
         self._planner = Planner(spec, inference, self._clock, self._monitor, degrade)
         self._guard = Guard(spec)
         self._tick, self._closed = 0, False
+        self._failure: Exception | None = None
         self._start_over()
 
     def __enter__(self) -> "Executor":
@@ -211,7 +212,7 @@ class Executor:
         # At very low rates one period may be longer than the timeout, and is no pause.
         self._gap_s = max(self._timeout_s, 1.5 / self.spec.hz)
         self._holding_since_s: float | None = None
-        self._failure: Exception | None = None
+        self._failure = None
         self._raised = False
 
     def _notice_pause(self) -> None:

@@ -145,7 +145,8 @@ def _read(file: IO[bytes], source: str) -> Trace:
     stored: dict[type, Stored[Any]] = {
         kind: Stored(kind, source) for kind in (Asked, Answered, Scene, Picture)
     }
-    decode_tick, decode_event = (msgspec.json.Decoder(kind).decode for kind in (Tick, Event))
+    decode_tick = msgspec.json.Decoder(Tick).decode
+    decode_event = msgspec.json.Decoder(Event).decode
     takers: dict[str, Callable[[float, bytes], None]] = {
         TOPICS[Tick]: lambda time_s, json: columns.add(time_s, decode_tick(json)),
         TOPICS[Event]: lambda time_s, json: events.append((time_s, decode_event(json))),
