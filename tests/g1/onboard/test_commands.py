@@ -11,7 +11,7 @@ from segue.control.trace import read_trace
 from segue.core.errors import ConfigError
 from segue.g1 import robot
 from segue.g1.command import Command
-from segue.g1.onboard.inbox import Inbox, Udp, parse
+from segue.g1.onboard.inbox import Inbox, Udp, at_rest, parse
 from segue.g1.onboard.link import SELECT
 from segue.g1.onboard.safety import Stage
 from tests.g1.onboard.rig import Rig, stiff
@@ -68,6 +68,11 @@ def test_velocity_expires_to_zero_and_the_rest_stays(rig):
     assert rig.controller.command == Command("walk", (0, 0, 0), 0.7)
 
 
+@pytest.mark.parametrize("extra", [{}, {"destination": (3, 0)}])
+def test_expired_vertical_velocity_ends_travel_too(extra):
+    assert at_rest(Command("walk", vertical_velocity=0.1, **extra)) == Command("walk", (0, 0, 0))
+
+
 def test_command_from_before_a_stop_is_not_taken_up_again(rig):
     rig.arm()
     rig.tell(b'{"text": "walk"}')
@@ -109,9 +114,20 @@ def test_measured_delay_reaches_the_policy_but_never_a_slot_that_is_not_clean(ne
     assert rig.journal.overruns == 2
 
 
-def test_link_delay_past_the_clean_slots_is_refused(network, puppet):
-    with pytest.raises(ConfigError, match=r"clean only up to 0\.04"):
-        Rig(network, puppet, link_delay_s=0.05)
+def test_delay_includes_how_long_the_state_waited_for_the_tick(rig):
+    rig.arm()
+    rig.deliver(rig.puppet.states, rig.senses.states, rig.puppet.payload())
+    rig.time_s += 0.007
+    rig.loop.idle(rig.time_s)
+    rig.time_s += 0.013
+    rig.loop.tick()
+    assert rig.controller.delays[-1] == pytest.approx(0.013)
+
+
+@pytest.mark.parametrize("delay_s", [0.021, 0.04, 0.05])
+def test_link_delay_that_leaves_no_room_for_the_measured_one_is_refused(network, puppet, delay_s):
+    with pytest.raises(ConfigError, match=r"at most 0\.02\. .* clean only up to 0\.04"):
+        Rig(network, puppet, link_delay_s=delay_s)
 
 
 def test_port_in_use_is_explained(rig):

@@ -113,6 +113,49 @@ def test_command_that_is_ready_after_the_watchdog_fired_is_not_sent(rig):
     assert_latched(rig, rig.tick(), "hang")
 
 
+def test_stall_in_the_write_itself_is_followed_by_damping_in_that_tick(rig):
+    rig.arm()
+
+    def stall(*command):
+        del rig.motors.drive
+        rig.time_s += 3
+        rig.motors.drive(*command)
+
+    rig.motors.drive = stall
+    late, *rest = rig.tick()
+    assert stiff(late)
+    assert_latched(rig, rest, "hang")
+
+
+def test_delay_past_the_clean_slots_damps_under_its_own_name_already_in_ready(network, puppet):
+    with closing(Rig(network, puppet, link_delay_s=0.015)) as rig:
+        rig.ticks(7)
+        rig.click(START)
+        for _ in range(Limits.overruns):
+            assert all(map(stiff, rig.ticks(1) + rig.ticks(2, silent=True)))
+        assert damped(*rig.tick()) and rig.supervisor.fault.kind == "delay"
+
+
+def test_nothing_stiff_is_sent_to_a_joint_that_reads_outside_its_range(rig):
+    rig.puppet.motors["q"][KNEE] = -2
+    assert all(map(damped, rig.ticks(7) + rig.click(START) + rig.ticks(3)))
+    assert "left_knee reads -2.00" in rig.journal.notices[-1]
+
+
+@pytest.mark.parametrize(("degrees", "bent", "why"), [(16, 0, "16°"), (0, 0.55, "left_knee")])
+def test_policy_starts_only_upright_and_near_the_default_pose(rig, degrees, bent, why):
+    rig.puppet.imu["quaternion"] = lean(degrees)
+    rig.puppet.motors["q"][KNEE] = robot.DEFAULT_POSE[KNEE] + bent
+    rig.ticks(7)
+    assert all(map(stiff, rig.click(START) + rig.ticks(15) + rig.click(A)))
+    assert why in rig.journal.notices[-1]
+    rig.puppet.heal()
+    rig.ticks(2)
+    assert rig.supervisor.stage is Stage.READY and not rig.controller.steps
+    rig.click(A)
+    assert rig.supervisor.stage is Stage.RUNNING
+
+
 @pytest.mark.parametrize("buttons", [SELECT, L2 | B, SELECT | START])
 def test_stop_button_damps(rig, buttons):
     rig.arm()

@@ -16,8 +16,8 @@ from segue.g1 import robot
 from segue.g1.onboard.bus import LOOPBACK, Network
 from segue.g1.onboard.deploy import Deployment, deploy
 from segue.g1.onboard.inbox import Udp
-from segue.g1.onboard.link import START, A
-from segue.g1.onboard.loop import DAMPING_REPEATS
+from segue.g1.onboard.link import START, A, Senses
+from segue.g1.onboard.loop import DAMPING_REPEATS, Loop
 from segue.g1.onboard.safety import Limits
 from segue.g1.onboard.watchdog import Watchdog
 from tests.g1.onboard.rig import PATIENCE_S, QUICK, damped, send_udp, stiff, until
@@ -156,6 +156,28 @@ def test_suspended_watchdog_is_noticed(network):
         fault = watchdog.check()
         os.kill(watchdog.process.pid, signal.SIGCONT)
     assert "does not answer" in fault.detail
+
+
+def test_deployment_notes_when_states_arrive_between_ticks(network, puppet, monkeypatch):
+    ticking, between, tick, collect = [], [], Loop.tick, Senses.collect
+
+    def watched_tick(loop):
+        ticking.append(True)
+        tick(loop)
+        ticking.clear()
+        assert loop.senses.states.wait(PATIENCE_S)
+        if between:
+            signal.raise_signal(signal.SIGTERM)
+
+    def watched_collect(senses, now_s):
+        between.extend([] if ticking else [now_s])
+        collect(senses, now_s)
+
+    monkeypatch.setattr(Loop, "tick", watched_tick)
+    monkeypatch.setattr(Senses, "collect", watched_collect)
+    puppet.stream()
+    deploy(StandIn(), Deployment("listen", network, Udp(port=0), duration_s=PATIENCE_S))
+    assert between
 
 
 def test_control_of_another_variant_is_refused_at_the_start(network, puppet):

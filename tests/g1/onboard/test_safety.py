@@ -63,7 +63,7 @@ def test_only_a_request_leaves_passive_and_any_hazard_returns_to_it(events):
 def test_overruns_are_a_fault_exactly_when_five_fall_within_fifty_ticks(late):
     supervisor = Supervisor(Limits())
     for count, overran in enumerate(late, 1):
-        supervisor.timed(overran)
+        supervisor.timed("overruns" if overran else None)
         supervisor.advance(SOUND)
         assert bool(supervisor.hazard) == (sum(late[:count][-50:]) >= 5)
 
@@ -77,6 +77,17 @@ def test_fall_is_a_lean_past_the_limit_whatever_the_heading(yaw, towards, lean):
     supervisor = Supervisor(Limits())
     supervisor.advance((standing(quat), ZEROS))
     assert bool(supervisor.hazard) == (lean > np.pi / 3) or np.isclose(lean, np.pi / 3)
+
+
+@given(st.integers(0, robot.DOF - 1), st.booleans(), st.sampled_from([0.04, 0.06, 2]))
+def test_ready_is_refused_while_a_joint_reads_outside_its_range(joint, above, past):
+    q, supervisor = robot.DEFAULT_POSE.copy(), Supervisor(Limits())
+    q[joint] = robot.JOINT_HIGH[joint] + past if above else robot.JOINT_LOW[joint] - past
+    supervisor.advance((standing(q=q), ZEROS), "ready")
+    if past < Limits.joint_margin:
+        assert supervisor.stage is Stage.READY
+    else:
+        assert supervisor.stage is Stage.PASSIVE and robot.JOINTS[joint] in supervisor.refusal
 
 
 @pytest.mark.parametrize(("pattern", "trips"), [("#####.", True), ("#" * 25 + "." * 25, False)])

@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 from segue.cli.options import Flat
 from segue.control.realtime import Realtime
+from segue.core.errors import StalledError
 from segue.g1.onboard.inbox import Udp
-from segue.g1.onboard.safety import Limits
+from segue.g1.onboard.safety import ASKED_FOR, Limits
 
 
 def main(
@@ -51,3 +52,6 @@ def main(
             f"inside 20 ms. State in to command out took {figures['callback']['p50_ms']:.2f} ms "
             f"(p99 {figures['callback']['p99_ms']:.2f})."
         )
+    faults = [f"{kind} ({n})" for kind, n in figures["faults"].items() if kind not in ASKED_FOR]
+    if faults:
+        raise StalledError(f"The run had faults: {', '.join(faults)}.")

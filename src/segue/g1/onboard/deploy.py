@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from segue.control.pacing import ticks
+from segue.control.pacing import SHORTEST_GAP, ticks
 from segue.control.realtime import Realtime
 from segue.core.checks import check_positive
 from segue.core.errors import ConfigError
@@ -97,9 +97,10 @@ def deploy(controller: "Controller", settings: Deployment, name: str = "g1") -> 
         dataclasses.replace(settings.realtime, freeze_gc=True).apply()
         end_s = time.monotonic() + (settings.duration_s or float("inf"))
         for _ in ticks(robot.HZ):
-            if received or time.monotonic() >= end_s:
+            if (began_s := time.monotonic()) >= end_s or received:
                 break
             loop.tick()
+            loop.idle(began_s + SHORTEST_GAP * robot.DT)  # the next tick is never due sooner
         reason = Fault("signal", received[0]) if received else Fault("end", "The time is up.")
     return _figures(loop)
 

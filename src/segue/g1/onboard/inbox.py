@@ -61,11 +61,15 @@ def parse(packet: bytes) -> Command:
 
 
 def at_rest(command: Command) -> Command:
-    """`command` once its sender has gone quiet. With no velocity at all, "walk" would walk on."""
+    """`command` once its sender has gone quiet: the posture stays, and all travel ends.
+
+    The velocity is zero, since with none at all "walk" would walk on and a clip would play.
+    """
     if command.velocity is None and command.vertical_velocity is None:
         return command
-    still = command.velocity and (0.0, 0.0, 0.0)
-    return dataclasses.replace(command, velocity=still, vertical_velocity=None)
+    return dataclasses.replace(
+        command, velocity=(0, 0, 0), vertical_velocity=None, destination=None
+    )
 
 
 class Inbox:

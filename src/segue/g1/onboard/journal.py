@@ -12,7 +12,7 @@ from segue.control.recording import TraceWriter
 from segue.core.spec import ActionSpace, Spec
 from segue.g1 import robot
 from segue.g1.command import Command
-from segue.g1.onboard.safety import Stage, Supervisor
+from segue.g1.onboard.safety import Fault, Stage, Supervisor
 
 SPEC = Spec(robot.HZ, 1, ActionSpace(robot.DOF, "position", measured="q", names=robot.JOINTS))
 
@@ -42,6 +42,7 @@ class Journal:
         self.timings = {name: Histogram() for name in Timing._fields}
         """In milliseconds, over the ticks in which the policy ran."""
         self._stage, self._inside = Stage.PASSIVE, 0
+        self._fault: Fault | None = None
         self._writer = record and TraceWriter(record, Header(SPEC, policy, "onboard", settings))
 
     def event(self, now_s: float, kind: str, detail: str) -> None:
@@ -50,14 +51,15 @@ class Journal:
             self._writer.write(now_s, Event(self.steps, kind, detail))
 
     def follow(self, now_s: float, supervisor: Supervisor) -> None:
-        """Note a change of stage, or a refusal."""
+        """Note a refusal, a fault or a change of stage."""
         if supervisor.refusal:
             self.event(now_s, "refused", supervisor.refusal)
+        if (fault := supervisor.fault) and fault != self._fault:
+            self.faults[fault.kind] += 1
+            self.event(now_s, fault.kind, fault.detail)
+        self._fault = fault
         if supervisor.stage is not self._stage:
-            self._stage, fault = supervisor.stage, supervisor.fault
-            if fault:
-                self.faults[fault.kind] += 1
-                self.event(now_s, fault.kind, fault.detail)
+            self._stage = supervisor.stage
             self.event(now_s, "stage", self._stage.value)
 
     def tick(

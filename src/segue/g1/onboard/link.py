@@ -57,7 +57,7 @@ class Senses:
     Attributes:
         state: The newest sound state.
         torque: (29,) the motors' own estimates, from the same message.
-        seen_s: When that message was first seen.
+        seen_s: When that message was collected.
         variant: Its `mode_machine`.
         request: A button that went down since the last tick.
     """
@@ -81,6 +81,7 @@ class Senses:
         self._last_tick, self._position = -1, np.zeros(2)
         self._buttons = -1  # a button that is already down at the start is no request
         self._corrupt: Fault | None = None
+        self._unread: tuple[bytes, float] | None = None
 
     def listen(self, now_s: float) -> None:
         """Take in the side topics. Call it before `receive`."""
@@ -93,12 +94,18 @@ class Senses:
                     if np.isfinite(position := self._pose.fields["position"][:2]).all():
                         self._position, self._position_s = position.copy(), now_s
 
-    def receive(self, now_s: float) -> Fault | None:
-        """Take the newest state. Gives what is wrong with it, if anything."""
-        self.request = None
+    def collect(self, now_s: float) -> None:
+        """Keep the newest state for `receive`, with the time from which its age counts."""
         for payload in self.states.take():
+            self._unread = payload, now_s
+
+    def receive(self, now_s: float) -> Fault | None:
+        """Read the newest state. Gives what is wrong with it, if anything."""
+        self.collect(now_s)
+        unread, self._unread, self.request = self._unread, None, None
+        if unread:
             try:
-                self._read(payload, now_s)
+                self._read(*unread)
                 self._corrupt = None
             except (FormatError, ObservationError) as error:
                 self._corrupt = Fault("corrupt", f"The robot's state is corrupt. {error}")

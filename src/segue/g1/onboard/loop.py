@@ -14,7 +14,7 @@ from segue.g1.command import Command
 from segue.g1.onboard.inbox import STAND, Inbox, Udp
 from segue.g1.onboard.journal import Journal, Timing
 from segue.g1.onboard.link import Motors, Senses
-from segue.g1.onboard.safety import Fault, Limits, Request, Stage
+from segue.g1.onboard.safety import Fault, Lateness, Limits, Request, Stage
 from segue.g1.onboard.supervised import Driver
 from segue.g1.onboard.watchdog import Watchdog
 
@@ -36,7 +36,7 @@ class Control(NamedTuple):
 
 
 class Loop:
-    """Call `tick` at 50 Hz, and `close` on every way out.
+    """Call `tick` at 50 Hz, `idle` in between, and `close` on every way out.
 
     Args:
         senses: None runs the policy on a robot at rest that does not exist.
@@ -61,10 +61,11 @@ class Loop:
         now: Callable[[], float] = time.monotonic,
     ) -> None:
         check_positive("link_delay_s", link_delay_s, or_zero=True)
-        if link_delay_s > controller.max_delay_s:
+        if link_delay_s > (most_s := round(max(controller.max_delay_s - robot.DT, 0), 6)):
             raise ConfigError(
-                f"link_delay_s is {link_delay_s:g}, but the policy's actions are clean only up to "
-                f"{controller.max_delay_s:g} s ahead."
+                f"link_delay_s is {link_delay_s:g}, but may be at most {most_s:g}. The policy's "
+                f"actions are clean only up to {controller.max_delay_s:g} s ahead, and the delay "
+                "that is measured needs one tick of that."
             )
         self.senses, self.journal = senses, journal
         self._controller, self._control, self._limits = controller, control, limits
@@ -107,27 +108,34 @@ class Loop:
             self._start_policy()
         # This tick's own work is yet to be done. One slow tick says little about the next.
         delay_s = age_s + min(self.callbacks_s) + self._link_delay_s
-        reach_s = self._controller.max_delay_s
-        target = self._driver.target(state, min(delay_s, reach_s))
+        target = self._driver.target(state, min(delay_s, self._controller.max_delay_s))
         if hung := self._hung(self._now()):
             supervisor.trip(hung)
             target = None
         self._publish(target, silent=barred is not None)
-        self._sent_s = sent_s = self._now()
+        sent_s = self._now()
 
         if self._control:
             self._control.watchdog.beat(self._owed > 0)
-        running = supervisor.stage is Stage.RUNNING
-        if running:
+        if target is not None and (hung := self._hung(self._now())):  # in the write itself
+            supervisor.trip(hung)
+            self._publish(None)
+        self._sent_s = sent_s
+        if supervisor.stage is Stage.RUNNING:
             self._controller.finish()
         self.callbacks_s.append(sent_s - taken_s)
         timing = Timing(sent_s - taken_s, sent_s - due_s, self._now() - sent_s, delay_s)
-        overran = timing.tick > self._limits.tick_s
-        overran |= running and delay_s > max(reach_s, self._limits.tick_s)
-        supervisor.timed(overran)
+        supervisor.timed(late := self._lateness(timing))
         self.journal.follow(sent_s, supervisor)
         if state is not _AT_REST or not senses:
-            self.journal.tick(sent_s, (state, torque), self._command, target, timing, overran)
+            self.journal.tick(sent_s, (state, torque), self._command, target, timing, bool(late))
+
+    def idle(self, until_s: float) -> None:
+        """Between ticks, note when each state arrives. DDS itself gives only the sender's clock."""
+        while self.senses and self.senses.states.wait(max(until_s - self._now(), 0)):
+            self.senses.collect(now_s := self._now())
+            if now_s >= until_s:
+                break
 
     def close(self, reason: Fault) -> None:
         """Damp the motors now, and again for a few ticks."""
@@ -145,6 +153,14 @@ class Loop:
         if self.senses and self.senses.state:
             return self.senses.state, self.senses.torque, now_s - self.senses.seen_s
         return _AT_REST, _AT_REST.dq, 0.0
+
+    def _lateness(self, timing: Timing) -> Lateness | None:
+        """Delay counts in Ready too, so that it shows while the gantry still holds the robot."""
+        if timing.tick > self._limits.tick_s:
+            return "overruns"
+        reach_s = max(self._controller.max_delay_s, self._limits.tick_s)
+        armed = self.supervisor.stage is not Stage.PASSIVE
+        return "delay" if armed and timing.delay > reach_s else None
 
     def _hung(self, now_s: float) -> Fault | None:
         """The watchdog has damped the robot by now, and a late command must not undo that."""

@@ -7,7 +7,7 @@ import math
 from collections import deque
 from dataclasses import dataclass
 from enum import Enum
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -27,6 +27,12 @@ TORQUE_LIMIT = np.minimum(
 """PredActor's limits, lowered wherever the motor could never reach them."""
 
 Request = Literal["ready", "run", "stop"]
+Lateness = Literal["overruns", "delay"]
+_LATE = {
+    "overruns": "were late.",
+    "delay": "had more delay than the policy can make up for. Check the rate of the robot's "
+    "states, and --link-delay-s.",
+}
 
 
 class Stage(Enum):
@@ -43,6 +49,8 @@ class Fault(NamedTuple):
 
 
 STOPPED = Fault("stop", "The operator asked for a stop.")
+ASKED_FOR = ("stop", "signal", "end")
+"""The kinds of fault that are no failure."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +68,8 @@ class Limits:
         hang_s: After this long without a command, the watchdog takes over.
         quiet_s: How long nobody else must have published a command.
         ramp_s: The time that Ready takes to reach the default pose.
+        start_tilt_deg: The policy does not start while the pelvis leans by more.
+        start_offset: Nor while a joint is further than this from the default pose, in rad.
     """
 
     tilt_deg: float = 60.0
@@ -72,6 +82,8 @@ class Limits:
     hang_s: float = 0.1
     quiet_s: float = 1.0
     ramp_s: float = 2.0
+    start_tilt_deg: float = 15.0
+    start_offset: float = 0.5
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -139,7 +151,7 @@ class Supervisor:
         self.refusal: str | None = None
         self._ramp_ticks = math.ceil(limits.ramp_s * robot.HZ)
         self._upright = math.cos(math.radians(limits.tilt_deg))
-        self._overran: deque[bool] = deque(maxlen=robot.HZ)
+        self._late: deque[Lateness | None] = deque(maxlen=robot.HZ)
 
     @property
     def ramp(self) -> float:
@@ -149,6 +161,7 @@ class Supervisor:
 
     @property
     def settled(self) -> bool:
+        """The ramp is over. Whether the robot has followed it is checked when `run` is asked."""
         return self.stage is Stage.READY and self.ticks >= self._ramp_ticks + SETTLE_TICKS
 
     def advance(
@@ -158,20 +171,24 @@ class Supervisor:
         self.ticks += 1
         self.refusal = None
         self.hazard = sensed if isinstance(sensed, Fault) else self._inspect(*sensed)
-        if self.hazard or request == "stop":
+        if isinstance(sensed, Fault) or self.hazard or request == "stop":
             self.trip(self.hazard or STOPPED)
             if self.hazard and request in ("ready", "run"):
                 self.refusal = self.hazard.detail
         elif request == "ready" and self.stage is Stage.PASSIVE:
-            self._enter(Stage.READY)
+            self.refusal = self._out_of_range(sensed[0])
+            if not self.refusal:
+                self._enter(Stage.READY)
         elif request == "run" and self.settled:
-            self._enter(Stage.RUNNING)
+            self.refusal = self._out_of_pose(sensed[0])
+            if not self.refusal:
+                self._enter(Stage.RUNNING)
         elif request:
             self.refusal = f"Cannot go to {request} now. The order is ready, settled, run, stop."
 
-    def timed(self, overran: bool) -> None:
-        """End a tick."""
-        self._overran.append(overran)
+    def timed(self, late: Lateness | None) -> None:
+        """End a tick, with why it was an overrun, if it was."""
+        self._late.append(late)
 
     def trip(self, fault: Fault) -> None:
         """Go to Passive. The first fault is the one that is kept."""
@@ -187,12 +204,37 @@ class Supervisor:
         self.stage, self.ticks, self.fault = stage, 0, None
         self.strain.reset()
 
+    def _out_of_range(self, state: robot.State) -> str | None:
+        past = np.maximum(robot.JOINT_LOW - state.q, state.q - robot.JOINT_HIGH)
+        if past[joint := int(past.argmax())] <= self.limits.joint_margin:
+            return None
+        return (
+            f"{robot.JOINTS[joint]} reads {state.q[joint]:.2f} rad, outside its range of "
+            f"{robot.JOINT_LOW[joint]:.2f} to {robot.JOINT_HIGH[joint]:.2f}. Check its calibration."
+        )
+
+    def _out_of_pose(self, state: robot.State) -> str | None:
+        limits, away = self.limits, np.abs(state.q - robot.DEFAULT_POSE)
+        if (tilt_deg := math.degrees(robot.tilt(state.quat))) > limits.start_tilt_deg:
+            return (
+                f"The pelvis leans by {tilt_deg:.0f}°, and the policy starts within "
+                f"{limits.start_tilt_deg:g}°. Stand the robot upright."
+            )
+        if away[joint := int(away.argmax())] > limits.start_offset:
+            return (
+                f"{robot.JOINTS[joint]} is {away[joint]:.2f} rad from the default pose, and the "
+                f"policy starts within {limits.start_offset:g}. See what holds it."
+            )
+        return self._out_of_range(state)
+
     def _inspect(self, state: robot.State, torque: np.ndarray) -> Fault | None:
         _, x, y, _ = state.quat.tolist()
         if 1 - 2 * (x * x + y * y) < self._upright:
             return Fault(
                 "fall", f"The pelvis leans by {math.degrees(robot.tilt(state.quat)):.0f}°."
             )
-        if (count := self._overran.count(True)) >= self.limits.overruns:
-            return Fault("overruns", f"{count} of the last {len(self._overran)} ticks were late.")
+        if len(self._late) - self._late.count(None) >= self.limits.overruns:
+            kind = max(get_args(Lateness), key=self._late.count)
+            count = self._late.count(kind)
+            return Fault(kind, f"{count} of the last {len(self._late)} ticks {_LATE[kind]}")
         return None if self.stage is Stage.PASSIVE else self.strain.check(state.q, torque)
