@@ -1,7 +1,6 @@
 """Whatever goes wrong, commands stay finite and within limits, and end in a hold."""
 
 import logging
-import signal
 import sys
 import threading
 import time
@@ -303,18 +302,15 @@ def test_every_sample_and_retry_gets_its_own_observation():
     assert seen == [0] * 5
 
 
-def test_step_after_an_interrupted_first_step_starts_at_row_zero():
-    def interrupt(number, _):
-        if number == 0:
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-            assert interrupted.wait(60)
+def test_step_after_an_interrupted_first_step_starts_at_row_zero(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
 
-    interrupted = threading.Event()
-    with segue.Executor(Scripted(interrupt)) as executor:
-        with pytest.raises(KeyboardInterrupt):
-            executor.step(STATE)
-        interrupted.set()
-        assert executor.step(STATE) == 2000
+    executor = segue.Executor(Scripted(), simulate_delay=1)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(threading.Event, "wait", interrupt)
+        executor.step(STATE)
+    assert executor.step(STATE) == 2000
 
 
 def test_policy_that_exits_or_strategy_that_raises_is_named():
