@@ -1,12 +1,14 @@
 """A controller that needs no bundle: it sways one arm, and fails when told to."""
 
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 
 from segue.core.errors import ConfigError
 from segue.g1 import robot
 from segue.g1.command import Command
+from segue.g1.vocabulary import Known
 
 ELBOW = robot.JOINTS.index("left_elbow")
 
@@ -14,6 +16,7 @@ ELBOW = robot.JOINTS.index("left_elbow")
 class StandIn:
     kp, kd, default_pose = robot.KP, robot.KD, robot.DEFAULT_POSE
     behaviours = ("stand", "walk", "squat", "emit nan", "raise", "hang")
+    description = SimpleNamespace(behaviours=tuple(Known(name, (name,)) for name in behaviours))
     max_delay_s = 0.04
 
     def __init__(self):

@@ -70,7 +70,8 @@ def test_velocity_expires_to_zero_and_the_rest_stays(rig):
 
 @pytest.mark.parametrize("extra", [{}, {"destination": (3, 0)}])
 def test_expired_vertical_velocity_ends_travel_too(extra):
-    assert at_rest(Command("walk", vertical_velocity=0.1, **extra)) == Command("walk", (0, 0, 0))
+    rising = Command("walk", vertical_velocity=0.1, **extra)
+    assert at_rest(rising, is_clip=lambda text: False) == Command("walk", (0, 0, 0))
 
 
 def test_command_from_before_a_stop_is_not_taken_up_again(rig):
@@ -132,7 +133,7 @@ def test_link_delay_that_leaves_no_room_for_the_measured_one_is_refused(network,
 
 def test_port_in_use_is_explained(rig):
     with pytest.raises(ConfigError, match=r"--udp\.port"):
-        Inbox(Udp(port=rig.loop.inbox.address[1]), print, print)
+        Inbox(Udp(port=rig.loop.inbox.address[1]), print, print, print)
 
 
 def test_trace_holds_what_the_robot_was_sent_and_why_it_stopped(network, puppet, tmp_path):

@@ -10,12 +10,19 @@ import pytest
 from segue.cli import main
 from segue.g1 import Controller, robot
 from segue.g1.onboard.bus import Bus
+from segue.g1.onboard.inbox import Udp
+from segue.g1.onboard.journal import Journal
 from segue.g1.onboard.layout import COMMAND, Layout
 from segue.g1.onboard.link import START, A
+from segue.g1.onboard.loop import Loop
 from segue.g1.onboard.safety import Limits, Stage
 from segue.g1.onboard.simulator import HOIST_S, Simulator
 from segue.g1.plant import SUBSTEPS, Plant
 from tests.g1.onboard.rig import Rig, until
+from tests.g1.stand_in import StandIn
+
+OFFLINE = ["g1", "deploy", "--duration=0.3", "--udp.port=0"]
+OFFLINE += ["--limits.tick_s=60", "--limits.hang_s=60"]
 
 
 class Lockstep:
@@ -118,5 +125,34 @@ def test_rehearsal_runs_both_commands_as_processes(network, tmp_path, capsys):
 
 def test_deploy_by_default_runs_the_policy_and_opens_no_dds(monkeypatch, tmp_path):
     monkeypatch.setattr("segue.g1.onboard.deploy.Bus", None)
-    main(["g1", "deploy", "--duration=0.3", "--udp.port=0", f"--json={tmp_path / 'out.json'}"])
+    main([*OFFLINE, f"--json={tmp_path / 'out.json'}"])
     assert json.loads((tmp_path / "out.json").read_text())["ticks"]["Running"] > 0
+
+
+def test_deploy_names_its_faults_and_fails(monkeypatch, capsys):
+    monkeypatch.setattr(Controller, "load", lambda source: StandIn())
+    monkeypatch.setattr(StandIn, "step", lambda *_: np.full(robot.DOF, np.nan))
+    with pytest.raises(SystemExit, match="1"):
+        main(OFFLINE)
+    assert "faults: policy (1)" in capsys.readouterr().err
+
+
+def test_no_behaviour_travels_or_plays_once_its_velocity_has_expired(request):
+    controller = Controller.load()
+    inbox = Loop(controller, None, None, Journal(None, "g1", {}), Limits(), Udp(port=0)).inbox
+    request.addfinalizer(inbox.close)
+    state = robot.State(robot.DEFAULT_POSE, np.zeros(robot.DOF), [1, 0, 0, 0], np.zeros(3))
+
+    def after_expiry(text, **blend):
+        inbox.accept(json.dumps({"text": text, "velocity": [0.2, 0, 0], **blend}).encode())
+        controller.reset()
+        for controller.command in (inbox.command(-np.inf), inbox.command(np.inf)):
+            target = controller.step(state)
+        return target
+
+    postures = {"stand", "squat"} | {n for n in controller.behaviours if "hand" in n or "arms" in n}
+    for text in controller.behaviours:
+        after_expiry(text)
+        assert controller.behaviour in postures, text
+    blended = after_expiry("walk", blend_text="jog in a circle", blend=0.5)
+    assert np.allclose(blended, after_expiry("walk"), atol=1e-5)

@@ -60,15 +60,21 @@ def parse(packet: bytes) -> Command:
     return Command(**msgspec.structs.asdict(fields))
 
 
-def at_rest(command: Command) -> Command:
-    """`command` once its sender has gone quiet: the posture stays, and all travel ends.
+def at_rest(command: Command, is_clip: Callable[[str], bool]) -> Command:
+    """`command` once its sender has gone quiet: a posture stays, and all travel and clips end.
 
-    The velocity is zero, since with none at all "walk" would walk on and a clip would play.
+    The velocity is zero, since with none at all "walk" would walk on.
     """
     if command.velocity is None and command.vertical_velocity is None:
         return command
+    text, other = command.text, command.blend_text
     return dataclasses.replace(
-        command, velocity=(0, 0, 0), vertical_velocity=None, destination=None
+        command,
+        text=STAND.text if is_clip(text) else text,
+        blend_text=STAND.text if other and is_clip(other) else other,
+        velocity=(0, 0, 0),
+        vertical_velocity=None,
+        destination=None,
     )
 
 
@@ -77,6 +83,7 @@ class Inbox:
 
     Args:
         vet: Raises a `SegueError` for a command that the policy cannot follow.
+        is_clip: Whether a text that has been vetted plays a clip.
         stop: Called for the packet `stop`.
     """
 
@@ -84,6 +91,7 @@ class Inbox:
         self,
         udp: Udp,
         vet: Callable[[Command], None],
+        is_clip: Callable[[str], bool],
         stop: Callable[[], None],
         now: Callable[[], float] = time.monotonic,
     ) -> None:
@@ -91,6 +99,7 @@ class Inbox:
         self.complaint = ""
         """What was wrong with the last packet that was dropped."""
         self._expire_s, self._vet, self._stop, self._now = udp.expire_s, vet, stop, now
+        self._is_clip = is_clip
         self.clear()
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         try:
@@ -139,5 +148,5 @@ class Inbox:
             self._stop()
         else:
             self._vet(command := parse(packet))
-            self._latched = _Latched(command, until_s, at_rest(command))
+            self._latched = _Latched(command, until_s, at_rest(command, self._is_clip))
         self.accepted += 1

@@ -17,6 +17,7 @@ from segue.g1.onboard.link import Motors, Senses
 from segue.g1.onboard.safety import Fault, Lateness, Limits, Request, Stage
 from segue.g1.onboard.supervised import Driver
 from segue.g1.onboard.watchdog import Watchdog
+from segue.g1.text import interpreter_for
 
 if TYPE_CHECKING:
     from segue.g1.controller import Controller
@@ -81,7 +82,7 @@ class Loop:
         self.callbacks_s = deque([0.0], maxlen=2)
         """The last two ticks' times from state message in to command out."""
         self._began_s = self._sent_s = np.inf
-        self.inbox = Inbox(udp, self._vet, self.stop, now)
+        self.inbox = Inbox(udp, self._vet, self._is_clip, self.stop, now)
 
     def stop(self) -> None:
         """Go to Passive in the next tick, ahead of any other request. For any thread."""
@@ -211,6 +212,10 @@ class Loop:
                     f"--free-text, or use one of: {', '.join(self._controller.behaviours)}."
                 )
         self._taster.command = command
+
+    def _is_clip(self, text: str) -> bool:
+        behaviours = self._controller.description.behaviours
+        return not behaviours[interpreter_for(behaviours).match(text)].steerable
 
     def _publish(self, target: np.ndarray | None, silent: bool = False) -> None:
         if self._control is None:
