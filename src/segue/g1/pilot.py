@@ -1,17 +1,20 @@
 """From a command, the clock and the robot's position to the network's condition and goals."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
 from segue.core.errors import ConfigError, ObservationError
 from segue.g1 import goals, robot, steering
+from segue.g1.behaviours import BEHAVIOURS
 from segue.g1.command import Command
 from segue.g1.packed import Description
 from segue.g1.text import Interpreter
 from segue.g1.vocabulary import Vocabulary
+
+SPEEDS = {each.name: each.goal[:3] for each in BEHAVIOURS if each.goal}
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,8 @@ class Order:
 class Pilot:
     """Keeps a clip's clock, and whether the destination has been reached.
 
-    A clip plays once and hands over to "stand". With a velocity or a destination, the robot walks,
-    and the clip begins when it stops.
+    A clip plays once and hands over to "stand". It never plays under a velocity, not even zero.
+    With a destination, it begins on arrival, and the robot stays wherever it ends.
     """
 
     def __init__(self, vocabulary: Vocabulary) -> None:
@@ -87,7 +90,9 @@ class Pilot:
             command.destination - state.position, robot.heading(state.quat)
         )
         within = steering.REARM_M if self.arrived else steering.ARRIVE_M
-        self.arrived = math.hypot(ahead, left) < within
+        known = self.vocabulary.behaviours
+        clip = known[order.label].seconds or known[order.blend_label].seconds
+        self.arrived = math.hypot(ahead, left) < within or bool(self.arrived and clip)
         cruise = steering.CRUISE.get(self.vocabulary.names[order.label], steering.WALK_SPEED)
         return None if self.arrived else steering.approach(ahead, left, cruise)
 
@@ -103,6 +108,8 @@ def condition(
         known = vocabulary.behaviours[label]
         if velocity and not known.steerable:
             label = vocabulary.walk
+        elif command.velocity is not None and not known.steerable:
+            label = vocabulary.stand
         elif halted and known.steerable:
             label = vocabulary.at_rest[label]
         elif known.seconds and age * robot.DT >= known.seconds:
@@ -119,10 +126,22 @@ def _inputs(
     parts: tuple[tuple[int, int], ...],
 ) -> dict[str, np.ndarray]:
     """Cached, since most ticks repeat the last."""
-    goal, gain = steering.goals(command, velocity)
-    if velocity and command.height is not None:
-        goal[:, steering.HEIGHT] = max(command.height, goals.LOWEST_WALK)
     labels, ticks = np.array(parts).T
+    if command.height is not None or command.vertical_velocity is not None:
+        # The policy has learnt to change height on the move only under a steered velocity.
+        own, other = (np.array(SPEEDS.get(vocabulary.names[each], (0, 0, 0))) for each in labels)
+        if not velocity and (mixed := own + command.blend * (other - own)).any():
+            velocity = tuple(mixed)
+        if velocity:
+            command = replace(command, height=_walking_height(command), vertical_velocity=None)
+    goal, gain = steering.goals(command, velocity)
     both = vocabulary.mixture(labels, ticks * robot.DT, steering.steered(gain).repeat(2, 0))
     mixture = both[:1] + np.float32(command.blend) * (both[1:] - both[:1])
     return {"mixture": mixture, "goal": goal, "gain": gain}
+
+
+def _walking_height(command: Command) -> float | None:
+    """Any lower than `LOWEST_WALK` and the robot staggers backward, so a rate becomes a height."""
+    if command.height is not None:
+        return max(command.height, goals.LOWEST_WALK)
+    return goals.LOWEST_WALK if (command.vertical_velocity or 0) < 0 else None

@@ -5,6 +5,7 @@ near every other.
 """
 
 _LIST = """
+    slow down; slower; go more slowly; ease off; speed up; faster;
     jump; jump up and down; jump forward; jump to the left; jump to the right; hop on one foot;
     leap over the gap; skip along; do a backflip; do a cartwheel; do a handstand; somersault;
     roll over; roll on the floor; lie down; lie on your back; fall over; go to sleep; sit down;

@@ -43,6 +43,18 @@ TOKENIZER = Asset(
 WORD_WEIGHT, RIDGE = 0.3, 0.4
 LEAST_SIMILARITY, LEAST_SCORE = 0.5, 0.33
 NEGATIONS = frozenset(("not", "no", "never", "dont", "cannot", "cant", "stop", "quit", "cease"))
+STOPS = frozenset(("stop", "halt", "freeze", "abort"))
+"""A text with one of these means "stand", with no need of the encoder."""
+UNDOING = (
+    "get up from the squat",
+    "come out of the crouch",
+    "rise from your knees",
+    "lower your hands",
+    "lower your arms",
+    "put your arms down",
+    "put your hand down",
+)
+"""Ways to end a posture, which an encoder puts beside the posture itself."""
 
 
 def words(text: str) -> tuple[str, ...]:
@@ -103,18 +115,23 @@ class Interpreter:
         self._known = {
             words(text): n for n, each in enumerate(behaviours) for text in each.wordings
         }
+        self._stand = self._names.index("stand")
+        self._known |= {words(text): self._stand for text in UNDOING}
         self._known |= {words(name): n for n, name in enumerate(self._names)}
         self._classifier: Classifier | None = None
         self._loading = threading.Lock()
         self._classify = lru_cache(maxsize=1024)(self._classified)
 
     def knows(self, text: str) -> bool:
-        return words(text) in self._known
+        return self._looked_up(words(text)) is not None
 
     def match(self, text: str) -> int:
         """The number of the behaviour that `text` asks for."""
-        label = self._known.get(key := words(text))
+        label = self._looked_up(key := words(text))
         return self._classify(key) if label is None else label
+
+    def _looked_up(self, text: tuple[str, ...]) -> int | None:
+        return self._known.get(text, self._stand if STOPS.intersection(text) else None)
 
     def load(self) -> Classifier:
         with self._loading:
