@@ -49,9 +49,12 @@ def load(source: str | os.PathLike[str], *, isolate: bool = False, **options: An
 
 
 def _loader(folder: Path) -> Callable[..., Policy]:
+    from segue.adapters.lerobot.meaning import WITHIN_A_RUN
     from segue.bundle import load_bundle
     from segue.bundle.folder import read_manifest
 
+    if any((folder / inner / "policy_preprocessor.json").is_file() for inner in WITHIN_A_RUN):
+        raise ConfigError(f"{folder} is a LeRobot checkpoint. Write lerobot:{folder}.")
     if read_manifest(folder).kind != "g1":
         return load_bundle
     from segue.g1.offboard import ChunkPolicy

@@ -1,4 +1,6 @@
 import dataclasses
+import os
+import signal
 import subprocess
 import sys
 import threading
@@ -11,7 +13,7 @@ from hypothesis import strategies as st
 import segue
 from segue import ConfigError, ObservationError
 from segue.adapters import cameras, open_robot, robots
-from segue.adapters.matching import match_observations
+from segue.adapters.matching import check_respelling, match_observations
 from segue.cli import main
 
 NAMES = ("a", "b", "c")
@@ -60,7 +62,7 @@ def test_positions_limits_and_actions_follow_the_names(order):
 @pytest.mark.parametrize(
     ("arm", "message"),
     [
-        (Arm(("a", "b", "z")), r"lacks \['c'\]"),
+        (Arm(("a", "b", "z")), r"lacks \['c'\].*--names"),
         (Arm(max_step=None), "--max-step"),
         (Arm(max_step=(1, 2)), "max_step has 2"),
         (Arm(measured=None), "--measured"),
@@ -105,6 +107,101 @@ def test_velocity_is_zeroed_when_the_callers_own_loop_fails():
         it.send(np.array([1.0, 2, 0.05]))
         raise ZeroDivisionError
     assert arm.sent[-1].tolist() == [1, 2, 0]
+
+
+def kill(number):
+    os.kill(os.getpid(), number)
+
+
+def test_sigterm_while_starting_closes_the_robot():
+    arm = Arm(observe=lambda: kill(signal.SIGTERM))
+    with pytest.raises(KeyboardInterrupt), opened(arm):
+        pass
+    assert arm.calls == ["connect", "close"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_signal_waits_for_close_to_finish(number):
+    arm = Arm(close=lambda: (kill(number), arm.calls.append("parked")))
+    with pytest.raises(KeyboardInterrupt), opened(arm):
+        pass
+    assert arm.calls == ["connect", "parked"]
+
+
+def test_fault_of_the_driver_is_a_message():
+    def overload(_):
+        raise RuntimeError("Motor 3 is overloaded.")
+
+    with pytest.raises(segue.SegueError, match="Motor 3"), opened(arm := Arm(send=overload)) as it:
+        it.send(np.ones(3))
+    assert arm.calls[-1] == "close"
+
+
+def test_missing_camera_is_refused_before_the_robot_is_connected():
+    images = dict.fromkeys(("front", "wrist"), segue.Feature((2, 2, 3), image=True))
+    spec, arm = dataclasses.replace(SPEC, observations=images), Arm(cameras={"front": list})
+    with pytest.raises(ConfigError, match=r"needs \['wrist'\]"), opened(arm, spec):
+        pass
+    assert arm.calls == ["close"]
+
+
+class Told:
+    spec = dataclasses.replace(SPEC, observations={"q": segue.Feature((3,))})
+
+    def predict(self, request):
+        if "prompt" not in request.observation:
+            raise ObservationError("Give --prompt.")
+        return np.ones((10, 3))
+
+
+def test_prompt_is_missed_before_connecting_unless_the_robot_has_its_own():
+    words = ["run", f"{__name__}:Told", "--robot", "own_robot:make", "--duration", "0.1"]
+    opened(arm := Arm())
+    with pytest.raises(SystemExit, match="2"):
+        main(words)
+    assert arm.calls == ["close"]
+    opened(arm := Arm(prompt="lift"))
+    main([*words, "--timeout", "60"])
+    assert arm.sent
+
+
+@pytest.mark.parametrize(("own", "policys"), [(None, NAMES), (NAMES, None), (NAMES, NAMES)])
+def test_order_that_is_assumed_is_warned_of(own, policys, caplog):
+    spec = segue.Spec(50, 10, segue.ActionSpace(3, "position", names=policys))
+    with opened(Arm(own, observe=lambda: {"q": np.zeros(3)}), spec):
+        assert ("taken to be" in caplog.text) == (own != policys)
+
+
+def test_names_may_respell_joints_but_not_reorder_them():
+    check_respelling(["a.pos", "b.pos"], ["A", "elbow"])
+    with pytest.raises(ConfigError, match="order"):
+        check_respelling(["a.pos", "b.pos"], ["B", "elbow"])
+
+
+def test_mistyped_rename_is_refused_where_the_names_would_match_without_it():
+    with pytest.raises(ConfigError, match="ends in 'wirst'"):
+        match_observations(["front", "wrist"], ["front", "wrist"], {"front": "wirst"})
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--robot lerobot:a --robot.type=b", "two robots"),
+        ("--robot.type=a --task=stack", "--prompt 'stack'"),
+        ("--robot own_robot:make --names c b a", "one joint's target to another"),
+        ("--robot own_robot:make --let-go", "--robot lerobot:TYPE"),
+    ],
+)
+def test_mistaken_command_is_explained(words, message, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["run", f"{__name__}:Told", *words.split()])
+    assert message in capsys.readouterr().err
+
+
+def test_lerobot_folder_without_its_prefix_is_explained(tmp_path):
+    (tmp_path / "policy_preprocessor.json").touch()
+    with pytest.raises(ConfigError, match="Write lerobot:"):
+        segue.load(tmp_path)
 
 
 def test_blocked_camera_gives_its_last_frame_and_that_frames_age():
@@ -158,6 +255,7 @@ def test_cameras_are_matched_by_name(offered, rename, sources):
     [
         ({"side": "front"}, "starts from 'side'"),
         ({"top": "front", "TOP2": "front"}, "two names"),
+        ({"top": "front", "top2": "wirst"}, "ends in 'wirst'"),
         ({}, r'needs \[.front.\].*\{"top2":"front"\}'),
     ],
 )

@@ -1,6 +1,7 @@
 """A simulated arm that implements LeRobot's `Robot`. Without torque, it falls."""
 
 import threading
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from unittest import mock
 
@@ -101,15 +102,54 @@ class LimpArm(SimArm):
     """Its driver always cuts the torque, as that of LeRobot's YAM arm does."""
 
 
-def simulate_buses(monkeypatch):
-    """Give the real SO-101 driver motors that stand at 1. The list fills as arms are built."""
-    buses = []
+class Motors:
+    """What outlasts a connection. `drops` has each pose in which the torque was cut."""
 
-    def bus(motors, **_):
-        buses.append(made := mock.MagicMock(motors=motors, is_connected=False))
+    def __init__(self, names):
+        self.pose, self.torque = dict.fromkeys(names, 1.0), dict.fromkeys(names, 0)
+        self.drops, self.blocked, self.calibrated = [], False, True
+
+    def read(self, register, **_):
+        return dict({"Present_Position": self.pose, "Torque_Enable": self.torque}[register])
+
+    def write(self, _, goal):
+        self.pose = self.pose if self.blocked else dict(goal)
+
+    def enable(self, names=None):
+        self.torque |= dict.fromkeys(names or self.torque, 1)
+
+    def disable(self):
+        if any(self.torque.values()):
+            self.drops.append(list(self.pose.values()))
+        self.torque = dict.fromkeys(self.torque, 0)
+
+    @contextmanager
+    def disabled(self):
+        self.disable()
+        yield
+        self.enable()
+
+
+def simulate_buses(monkeypatch):
+    """Give the real SO-101 driver motors that start at 1. The list fills as arms are built."""
+    buses, ports = [], {}
+
+    def bus(port, motors, **_):
+        arm = ports.setdefault(port, Motors(motors))
+        made = mock.MagicMock(motors=motors, arm=arm, is_connected=False)
+        made.is_calibrated = arm.calibrated
+
+        def disconnect(cut):
+            made.is_connected = False
+            if cut:
+                arm.disable()
+
         made.connect.side_effect = lambda: setattr(made, "is_connected", True)
-        made.disconnect.side_effect = lambda _: setattr(made, "is_connected", False)
-        made.sync_read.return_value = dict.fromkeys(motors, 1.0)
+        made.disconnect.side_effect = disconnect
+        made.sync_read.side_effect, made.sync_write.side_effect = arm.read, arm.write
+        made.enable_torque, made.disable_torque = arm.enable, arm.disable
+        made.torque_disabled = arm.disabled
+        buses.append(made)
         return made
 
     monkeypatch.setattr(so_follower, "SerialMotorsBus", bus)

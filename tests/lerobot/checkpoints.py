@@ -118,6 +118,8 @@ def save(kind, folder, backbone, cameras=(FRONT, WRIST), unused=(), **settings):
     )
     stats = {key: statistics(np.full((3, 1, 1), 0.5), np.full((3, 1, 1), 0.2)) for key in cameras}
     stats[STATE] = stats["action"] = statistics(CENTRE, SPREAD)
+    if not cameras:
+        stats["observation.environment_state"] = statistics(np.zeros(3), np.ones(3))
     if settings.get("use_relative_actions"):
         stats["action"] = statistics(np.zeros(6), SPREAD / 10)
     torch.manual_seed(0)

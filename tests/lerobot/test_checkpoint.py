@@ -60,11 +60,12 @@ def test_fine_tuned_model_asks_for_what_its_data_had_under_the_names_it_had(copy
     policy = load(folder)
     assert list(policy.spec.observations) == [STATE, FRONT, top]
     np.testing.assert_array_equal(policy.predict(Request(seen | {top: seen[WRIST]})), wanted)
-    for rename in (None, {top: WRIST}):  # LeRobot's users repeat the map of the training
-        with open_robot(
-            "lerobot:sim_arm", policy.spec, ["--robot.views=[front,top]"], rename
-        ) as it:
-            assert top in it.observe() and arm.ARMS[-1].enabled
+    views = ["--robot.views=[front,top]"]
+    with open_robot("lerobot:sim_arm", policy.spec, views) as it:
+        assert top in it.observe() and arm.ARMS[-1].enabled
+    repeated = open_robot("lerobot:sim_arm", policy.spec, views, {top: WRIST})
+    with pytest.raises(ConfigError, match="applied already"), repeated:
+        pass
 
 
 def test_hub_id_is_fetched(saved, monkeypatch):
@@ -81,9 +82,12 @@ def drop_a_weight(folder):
     save_file(weights, folder / "model.safetensors")
 
 
-def drop_statistics(folder):
-    (path,) = folder.glob("policy_preprocessor*.safetensors")
-    save_file({key: value for key, value in load_file(path).items() if "action" not in key}, path)
+def drop_statistics(pipeline, name):
+    def drop(folder):
+        (path,) = folder.glob(f"policy_{pipeline}processor*.safetensors")
+        save_file({key: value for key, value in load_file(path).items() if name not in key}, path)
+
+    return drop
 
 
 def configure(**settings):
@@ -94,7 +98,9 @@ def configure(**settings):
     ("damage", "error", "message"),
     [
         (drop_a_weight, FormatError, "action_out_proj.bias"),
-        (drop_statistics, ConfigError, "fine-tune"),
+        (drop_statistics("pre", "action"), ConfigError, "fine-tune"),
+        (drop_statistics("post", "action"), ConfigError, "statistics for 'action'"),
+        (drop_statistics("pre", STATE), ConfigError, f"statistics for '{STATE}'"),
         (lambda folder: (folder / "model.safetensors").write_text("cut"), FormatError, "header"),
         (lambda folder: (folder / "model.safetensors").unlink(), FormatError, "no model.safe"),
         (lambda folder: (folder / "config.json").unlink(), ConfigError, "no config.json"),
@@ -122,6 +128,7 @@ def test_wrong_checkpoint_is_refused_where_lerobot_would_run_random_weights(
         ({"rename": {"top": "side"}}, "'side'"),
         ({"rename": "top=front"}, "JSON"),
         ({"names": ["a", "b"]}, "names has 2"),
+        ({"names": JOINTS[::-1]}, "one joint's target to another"),
     ],
 )
 def test_wrong_option_is_named(saved, options, message):

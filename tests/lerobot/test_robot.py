@@ -40,6 +40,7 @@ class Reach:
 def quick(monkeypatch):
     ARMS.clear()
     monkeypatch.setattr(driver, "PARK_S", 0.05)
+    monkeypatch.setattr(driver, "SETTLE_S", 0.05)
 
 
 def run(*args, kind="sim_arm", policy=None, rename=None, ticks=30, during=None):
@@ -148,12 +149,13 @@ def test_every_way_out_holds_or_parks(during, outcome, kind, args, parks):
         run(*args, kind=kind, during=during, ticks=12)
     arm, path = ARMS[-1], ARMS[-1].path()
     assert not arm.is_connected and largest_step(arm) <= STEP + 1e-9
-    assert arm.torque != parks
+    unconfirmed = during is unplug and kind == "sim_arm"  # its joints cannot be read
+    assert arm.torque == (unconfirmed or not parks)
     np.testing.assert_allclose(path[-1], path[0] if parks else path[-2])
 
 
 def test_second_interrupt_does_not_drop_an_arm_that_is_parking():
-    with open_robot("lerobot:limp_arm", SPEC) as robot:
+    with pytest.raises(KeyboardInterrupt), open_robot("lerobot:limp_arm", SPEC) as robot:
         robot.send(GOAL)
         arm, send = ARMS[-1], ARMS[-1].send_action
         arm.send_action = lambda action: (os.kill(os.getpid(), signal.SIGINT), send(action))
@@ -206,13 +208,120 @@ def test_real_so101_driver_is_disconnected_with_its_torque_on(monkeypatch, sides
     names = [f"{side}_{joint}".lstrip("_") for side in sides for joint in JOINTS]
     actions = segue.ActionSpace(len(names), "position", max_step=1, names=names)
     kind = "bi_so_follower" if sides[0] else "so101_follower"
-    ports = [f"--robot.{side and side + '_arm_config.'}port=unused" for side in sides]
+    ports = [f"--robot.{side and side + '_arm_config.'}port=unused{side}" for side in sides]
     with open_robot(f"lerobot:{kind}", segue.Spec(30, 10, actions), ports) as robot:
         assert robot.observe()[robot.actions.measured].tolist() == [1.0] * len(names)
         robot.send(np.full(len(names), 2.0))
     for each in buses:
         each.sync_write.assert_called_once_with("Goal_Position", dict.fromkeys(MOTORS, 2.0))
         each.disconnect.assert_called_once_with(False)
+
+
+RELEASE = "disable_torque_on_disconnect"
+RAISED = [9.0] * 6
+
+
+def so101(*args):
+    return open_robot("lerobot:so101_follower", BLIND, ["--robot.port=a", *args])
+
+
+def terminal(monkeypatch, readline):
+    monkeypatch.setattr("sys.stdin", mock.Mock(isatty=lambda: True, readline=readline))
+
+
+@pytest.fixture
+def held(monkeypatch):
+    """The motors of an SO-101 that a run has left in the air."""
+    buses = simulate_buses(monkeypatch)
+    with so101() as robot:
+        robot.send(np.array(RAISED))
+    buses[0].configure_motors.assert_called_once()
+    return buses[0].arm
+
+
+@pytest.mark.parametrize("args", [[], [f"--robot.{RELEASE}=true"]])
+@pytest.mark.parametrize("sends", [0, 1])
+def test_arm_that_is_found_holding_never_loses_its_torque(held, args, sends):
+    held.torque["gripper"] = 0  # as after an overload
+    with so101(*args) as robot:
+        for _ in range(sends):
+            robot.send(np.full(6, 8.0))
+    assert all(held.torque.values()) and not held.drops
+
+
+def test_arm_that_is_found_holding_is_not_calibrated(held):
+    held.calibrated = False
+    with pytest.raises(segue.ConfigError, match="--let-go"), so101():
+        pass
+    assert all(held.torque.values()) and not held.drops
+
+
+def test_let_go_frees_a_held_arm_only_once_it_is_supported(held, monkeypatch):
+    words = ["run", "unread", "--robot.type=so101_follower", "--robot.port=a", "--let-go"]
+    terminal(monkeypatch, lambda: "")
+    with pytest.raises(SystemExit, match="2"):
+        main(words)
+    assert not held.drops
+    terminal(monkeypatch, lambda: "\n")
+    main(words)
+    assert held.drops == [RAISED] and not any(held.torque.values())
+
+
+@pytest.mark.parametrize("blocked", [False, True])
+def test_arm_is_released_only_where_its_joints_read_that_it_is_back(monkeypatch, blocked):
+    buses = simulate_buses(monkeypatch)
+    with so101(f"--robot.{RELEASE}=true") as robot:
+        robot.send(np.array(RAISED))
+        buses[0].arm.blocked = blocked
+    assert buses[0].arm.drops == ([] if blocked else [[1.0] * 6])
+    assert buses[0].sync_write.call_args.args[1] == buses[0].arm.pose
+
+
+def test_blocked_arm_whose_driver_cuts_the_torque_waits_for_support(monkeypatch):
+    asked = []
+    terminal(monkeypatch, lambda: asked.append(ARMS[-1].torque))
+    with open_robot("lerobot:limp_arm", SPEC) as robot:
+        robot.send(GOAL)
+        ARMS[-1].send_action = mock.Mock()
+    assert asked == [True]
+
+
+def test_arm_whose_torque_cannot_be_read_is_not_left_in_the_air(monkeypatch):
+    monkeypatch.setattr(SimArm, "bus", object(), raising=False)
+    arm = run(ticks=12)
+    np.testing.assert_allclose(arm.path()[-1], arm.path()[0])
+    assert not arm.torque
+
+
+def two_arms(*settings):
+    names = [f"{side}_{joint}" for side in ("left", "right") for joint in JOINTS]
+    spec = segue.Spec(100, 10, segue.ActionSpace(12, "position", max_step=STEP, names=names))
+    words = [
+        each.replace(" ", "_arm_config.") for each in ("left port=a", "right port=b", *settings)
+    ]
+    return open_robot("lerobot:bi_so_follower", spec, [f"--robot.{word}" for word in words])
+
+
+@pytest.mark.parametrize(
+    ("settings", "released"),
+    [
+        ({"left": "false"}, False),
+        ({"left": "true"}, False),
+        ({"left": "true", "right": "false"}, False),
+        ({"left": "true", "right": "true"}, True),
+    ],
+)
+def test_two_arms_are_released_only_if_both_are_asked_to_be(monkeypatch, settings, released):
+    buses = simulate_buses(monkeypatch)
+    with two_arms(*(f"{side} {RELEASE}={value}" for side, value in settings.items())):
+        pass
+    assert [bool(bus.arm.drops) for bus in buses] == [released] * 2
+
+
+def test_each_of_two_arms_has_its_own_step_limit(monkeypatch):
+    simulate_buses(monkeypatch)
+    with two_arms("right max_relative_target=0.5") as robot:
+        assert robot.actions.max_step == (STEP,) * 6 + (0.5,) * 6
 
 
 def test_wrong_port_is_a_message(tmp_path):

@@ -1,22 +1,26 @@
 """Opening a robot: matched to its policy, limited, and brought to rest on every way out."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 
 from segue.adapters.cameras import Feed
-from segue.adapters.matching import match_observations, parse_rename
+from segue.adapters.matching import find, match_joints, match_observations, parse_rename
+from segue.control.loop import deferred_signals
 from segue.control.robot import JointOrder
 from segue.control.senses import age_s
-from segue.core.errors import ConfigError
+from segue.core.errors import ConfigError, SegueError
 from segue.core.observation import conform
 from segue.core.plugins import call_with, import_object
 from segue.core.policy import Observation
 from segue.core.settings import name_and_value
 from segue.core.spec import ActionSpace, Rows, Spec
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -25,14 +29,17 @@ def open_robot(
     spec: Spec,
     robot_args: Sequence[str] = (),
     rename: str | Mapping[str, str] | None = None,
+    rehearse: Callable[[str | None], None] | None = None,
 ) -> Iterator["MatchedRobot"]:
     """Connect `lerobot:TYPE` or `package.module:factory`, once it is known to fit `spec`.
 
-    Run it with `Executor(policy, actions=robot.actions)` and `drive`.
+    Run it with `Executor(policy, actions=robot.actions)` and `drive`. Inside the block, SIGTERM
+    and a closed terminal raise `KeyboardInterrupt`. No signal interrupts the robot's `close`.
 
     Args:
         robot_args: Words such as `--robot.port=/dev/ttyACM0`. A factory gets them as keywords.
         rename: From the robot's names for its observations to the policy's.
+        rehearse: Called with the robot's own `prompt`, or None, just before `connect`.
     """
     rename = parse_rename(rename)
     if name.startswith("lerobot:"):
@@ -41,22 +48,40 @@ def open_robot(
         driver: Any = LeRobotDriver(name.removeprefix("lerobot:"), robot_args, spec, rename)
     else:
         driver = call_with(_factory(name), name, dict(map(_keyword, robot_args)))
-    with ExitStack() as stack:
-        if hasattr(driver, "close"):
-            stack.callback(driver.close)
-        robot = MatchedRobot(driver, spec, rename)
-        if hasattr(driver, "connect"):
-            driver.connect()
-        stack.callback(robot.close)
-        robot.start()
-        yield robot
+    running = True
+    with deferred_signals(unless=lambda: running), ExitStack() as stack:
+        try:
+            if hasattr(driver, "close"):
+                stack.callback(_driver_faults()(driver.close))
+            if not name.startswith("lerobot:"):  # which has checked itself
+                _check_own(driver, spec, rename)
+            robot = MatchedRobot(driver, spec, rename)
+            if hasattr(driver, "connect"):
+                if rehearse:
+                    rehearse(getattr(driver, "prompt", None))
+                with _driver_faults():
+                    driver.connect()
+            stack.callback(robot.close)
+            robot.start()
+            yield robot
+        finally:
+            running = False
+
+
+@contextmanager
+def _driver_faults() -> Iterator[None]:
+    """Drivers report an overloaded or silent motor as a `RuntimeError`."""
+    try:
+        yield
+    except RuntimeError as error:
+        raise SegueError(f"The robot's driver failed: {error}") from error
 
 
 class MatchedRobot:
     """A driver in its policy's terms: the policy's names, joint order and step limit.
 
     Besides `observe` and `send`, a driver may have `names`, `max_step`, `measured`, `cameras`
-    (functions that give a frame, by name), `timestamp`, `done`, `connect` and `close`.
+    (functions that give a frame, by name), `prompt`, `timestamp`, `done`, `connect` and `close`.
     """
 
     def __init__(self, driver: Any, spec: Spec, rename: Mapping[str, str]) -> None:
@@ -79,7 +104,8 @@ class MatchedRobot:
         """Start the cameras, and check a first observation against the policy."""
         for name, read in getattr(self._driver, "cameras", {}).items():
             self._feeds[name] = Feed(name, read, self._spec.hz)
-        self._keys = match_observations(self._sense(), self._spec.observations, self._rename)
+        wanted, measured = self._spec.observations, self.actions.measured
+        self._keys = match_observations(self._sense(), wanted, self._rename, measured)
         self._keys.setdefault("prompt", "prompt")
         if self._spec.actions.measured is None:  # then it is the robot's, and may have been renamed
             names = {source: key for key, source in self._keys.items()}
@@ -94,6 +120,7 @@ class MatchedRobot:
         seen = {key: sensed[source] for key, source in self._keys.items() if source in sensed}
         return self._joints.for_policy(seen)
 
+    @_driver_faults()
     def send(self, action: Rows) -> None:
         self._last = action
         self._driver.send(self._joints.for_robot(action))
@@ -106,6 +133,7 @@ class MatchedRobot:
             if self._last is not None and self._last[self.actions.is_delta].any():
                 self.send(np.where(self.actions.is_delta, 0.0, self._last))
 
+    @_driver_faults()
     def _sense(self) -> dict[str, Any]:
         sensed = self._driver.observe()
         if not isinstance(sensed, Mapping):
@@ -113,6 +141,8 @@ class MatchedRobot:
                 f"observe() must give a mapping such as {{'state': array}}, "
                 f"not a {type(sensed).__name__}."
             )
+        if (prompt := getattr(self._driver, "prompt", None)) is not None:
+            sensed = {"prompt": prompt, **sensed}
         frames = {name: feed.newest() for name, feed in self._feeds.items()}
         stamps = [stamp for _, stamp in frames.values()]
         if (own := getattr(self._driver, "timestamp", None)) is not None:
@@ -137,6 +167,24 @@ class MatchedRobot:
                 "the observation that holds the present position."
             )
         return dataclasses.replace(space, max_step=limit.tolist(), measured=measured)
+
+
+def _check_own(driver: Any, spec: Spec, rename: Mapping[str, str]) -> None:
+    """Match what a user's driver declares before it is connected: its joints and its cameras."""
+    names, wanted = getattr(driver, "names", None), spec.actions.names
+    if names is not None and wanted is not None:
+        match_joints(wanted, names)
+    elif wanted is not None:
+        log.warning("The robot has no `names`, so its joints are taken to be %s.", list(wanted))
+    else:
+        log.warning(
+            "The policy does not name its joints, so they are taken to be in the robot's order. "
+            "If they are not, give the robot `names`, and the policy's order with --names."
+        )
+    if cameras := getattr(driver, "cameras", None):
+        images = [key for key, feature in (spec.observations or {}).items() if feature.image]
+        renamed = {key: new for key, new in rename.items() if find(new, images)}
+        match_observations(cameras, images, renamed)
 
 
 def _factory(name: str) -> Any:

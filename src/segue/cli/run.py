@@ -4,12 +4,14 @@ import dataclasses
 import re
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import tyro
 
 from segue.adapters import open_robot
+from segue.adapters.matching import check_respelling
 from segue.bench.rollout import TaskRobot, check_fit, never_blocking
 from segue.bench.slowed import Slowed
 from segue.bench.sweep import episode_seeds
@@ -58,6 +60,7 @@ def main(
     max_age: float = 0.5,
     degrade: bool = False,
     dry_run: bool = False,
+    let_go: bool = False,
     robot_arg: Annotated[tuple[str, ...], tyro.conf.UseAppendAction] = (),
     options: Annotated[PolicyOptions, Flat] = PolicyOptions(),
     realtime: Annotated[Realtime, Flat] = Realtime(),
@@ -80,9 +83,19 @@ def main(
         max_age: An observation older than this many seconds is not planned from.
         degrade: Slow position targets down when the delay nears half the horizon.
         dry_run: Do everything except send commands to the robot.
+        let_go: Run nothing. Cut the torque of a LeRobot arm that holds, once you support it.
         robot_arg: The robot's own settings. Write them as --robot.port=/dev/ttyACM0.
     """
-    if bool(task) == bool(robot):
+    robot = _robot_name(robot, robot_arg)
+    if let_go:
+        _let_go(robot or "", robot_arg, dry_run)
+        return
+    if task and robot:
+        raise ConfigError(
+            "Give one of --task and --robot: --task names a simulated task. For an instruction, "
+            f"write --prompt {task!r}."
+        )
+    if not (task or robot):
         raise ConfigError("Give one of --task (such as --task demo) and --robot.")
     if task and (dry_run or robot_arg):
         raise ConfigError("--dry-run and --robot.* are for --robot, not --task.")
@@ -104,6 +117,7 @@ def main(
         kept["dim"] = len(options.names)
     with ExitStack() as stack:
         loaded = stack.enter_context(dataclasses.replace(options, **kept).open(policy))
+        check_respelling(loaded.spec.actions.names, options.names)
         actions = dataclasses.replace(loaded.spec.actions, **limits)
         chosen = chosen or default_strategy(loaded.spec)
         chosen.check(loaded)
@@ -111,10 +125,14 @@ def main(
         if world:
             check_fit(world, loaded)
         elif robot:
+            rehearse = None
             if robot.startswith("lerobot:"):
                 _rehearse(loaded, prompt)
+            elif prompt is None:  # the robot may have one of its own
+                rehearse = partial(_rehearse, loaded)
             spec, chosen = dataclasses.replace(loaded.spec, actions=actions), never_blocking(chosen)
-            target = stack.enter_context(open_robot(robot, spec, robot_arg, options.rename_map))
+            opened = open_robot(robot, spec, robot_arg, options.rename_map, rehearse)
+            target = stack.enter_context(opened)
             actions = target.actions
         executor = Executor(
             Slowed(loaded, extra_delay_s) if extra_delay_s else loaded,
@@ -151,6 +169,25 @@ def main(
                 "progress": progress,
             }
             print(f"{'outcome':<12}{outcome.name.lower()}, progress {progress:.2f}")
+
+
+def _robot_name(robot: str | None, robot_args: Sequence[str]) -> str | None:
+    """LeRobot's `--robot.type=X` stands for `--robot lerobot:X`."""
+    for word in robot_args:
+        if word.startswith("--robot.type="):
+            typed = "lerobot:" + word.partition("=")[2]
+            robot = robot or typed
+            if robot.startswith("lerobot:") and robot != typed:
+                raise ConfigError(f"{robot} and {word} are two robots. Give one of them.")
+    return robot
+
+
+def _let_go(robot: str, robot_args: Sequence[str], dry_run: bool) -> None:
+    if dry_run or not robot.startswith("lerobot:"):
+        raise ConfigError("--let-go needs --robot lerobot:TYPE, and no --dry-run.")
+    from segue.adapters.lerobot.robot import let_go
+
+    let_go(robot.removeprefix("lerobot:"), robot_args)
 
 
 def _rehearse(policy: Policy, prompt: str | None) -> None:

@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
@@ -51,7 +51,8 @@ def drive(
             next(clock)
             send(command)
 
-    with _deferred_signals(executor) as received:
+    # While the first chunk is awaited nothing moves, and the wait may be long.
+    with deferred_signals(unless=lambda: executor.waiting) as received:
         try:
             while not getattr(robot, "done", False):
                 next(clock)
@@ -59,7 +60,7 @@ def drive(
                     brake()
                     os.kill(os.getpid(), signal.SIGSTOP)
                     received.pop(0)
-                if received or (end_s is not None and time.monotonic() >= end_s):
+                if set(received) - {SUSPEND} or (end_s is not None and time.monotonic() >= end_s):
                     break
                 observation = joints.for_policy(robot.observe())
                 if prompt is not None:
@@ -69,22 +70,21 @@ def drive(
                     end_s = time.monotonic() + duration_s - 0.5 / hz
         finally:
             brake()
-    if received:
-        raise KeyboardInterrupt
 
 
 @contextmanager
-def _deferred_signals(executor: Executor) -> Iterator[list[int]]:
-    """Note signals for the loop to act on between ticks, so that none can cut a command short."""
+def deferred_signals(unless: Callable[[], bool] = lambda: False) -> Iterator[list[int]]:
+    """Note signals, so that none can cut a command short, and raise `KeyboardInterrupt` at the end.
+
+    While `unless()` is true it is raised at once. Ctrl-Z is only noted.
+    """
     received: list[int] = []
 
     def note(number: int, _: FrameType | None) -> None:
+        if number != SUSPEND and unless():
+            raise KeyboardInterrupt
         if number not in received:
             received.append(number)
-            if (
-                executor.waiting and number != SUSPEND
-            ):  # nothing is moving, and the wait may be long
-                raise KeyboardInterrupt
 
     on_main = threading.current_thread() is threading.main_thread()
     earlier = {number: signal.signal(number, note) for number in CAUGHT if number and on_main}
@@ -93,3 +93,5 @@ def _deferred_signals(executor: Executor) -> Iterator[list[int]]:
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
+    if set(received) - {SUSPEND}:
+        raise KeyboardInterrupt

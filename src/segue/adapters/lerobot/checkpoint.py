@@ -16,11 +16,10 @@ from lerobot.utils.constants import HF_LEROBOT_HOME
 from lerobot.utils.device_utils import auto_select_torch_device
 from safetensors.torch import load_file
 
-from segue.adapters.lerobot.meaning import INFO, DatasetInfo
+from segue.adapters.lerobot.meaning import INFO, WITHIN_A_RUN, DatasetInfo
 from segue.core.errors import ConfigError, FormatError, MissingExtraError, SegueError
 
 TYPES = ("pi0", "pi05", "smolvla", "diffusion", "act")
-WITHIN_A_RUN = (".", "pretrained_model", "checkpoints/last/pretrained_model")
 NOT_NEEDED = ["checkpoints/*", "*.bin", "*.pt", "*.mp4", "*.gif"]
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 DATED = re.compile(r"_orig_mod\.|(?<=vision_tower\.)vision_model\.")

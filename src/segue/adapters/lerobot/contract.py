@@ -1,6 +1,6 @@
 """The `Spec` of a LeRobot checkpoint."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from lerobot.processor import (
     NormalizerProcessorStep,
     RelativeActionsProcessorStep,
     RenameObservationsProcessorStep,
+    UnnormalizerProcessorStep,
 )
 
 from segue.adapters.lerobot.checkpoint import Checkpoint
@@ -35,8 +36,11 @@ def contract(
     dataset = dataset or DatasetInfo("", 0)
     hz = dataset.fps if hz is None else hz
     check_positive("hz", hz)
-    stats = _statistics(checkpoint)
+    normalizer = checkpoint.step(NormalizerProcessorStep)
+    stats = normalizer.stats if normalizer else {}
     features = _features(config, stats)
+    if normalizer:
+        _check_statistics(checkpoint, normalizer, features)
     outside = _outside_names(checkpoint, list(features), rename)
     relative = checkpoint.step(RelativeActionsProcessorStep)
     evidence = Evidence(
@@ -56,17 +60,24 @@ def contract(
     return spec, {name: key for key, name in outside.items()}
 
 
-def _statistics(checkpoint: Checkpoint) -> Stats:
+def _check_statistics(checkpoint: Checkpoint, before: Any, observed: Collection[str]) -> None:
     """LeRobot silently skips a normalisation whose statistics are absent."""
-    step = checkpoint.step(NormalizerProcessorStep)
-    stats = step.stats if step else {}
-    mode = step.norm_map.get(FeatureType.ACTION) if step else None
-    if ACTION not in stats and mode not in (None, NormalizationMode.IDENTITY):
-        raise ConfigError(
-            f"{checkpoint.source} has no statistics for its actions, so they would not be in a "
-            "robot's units. If it is a base model, fine-tune it on your robot's data first."
-        )
-    return stats
+    steps = checkpoint.after.steps
+    found = [step.stats for step in steps if isinstance(step, UnnormalizerProcessorStep)]
+    after = found[0] if found else {}
+    needed = [(ACTION, FeatureType.ACTION, before.stats), (ACTION, FeatureType.ACTION, after)]
+    needed += [
+        (key, checkpoint.config.input_features[key].type, before.stats)
+        for key in observed
+        if before.normalize_observation_keys is None or key in before.normalize_observation_keys
+    ]
+    for key, kind, stats in needed:
+        if key not in stats and before.norm_map.get(kind) not in (None, NormalizationMode.IDENTITY):
+            raise ConfigError(
+                f"{checkpoint.source} lacks statistics for {key!r}, so the model and the robot "
+                "would use different units. Copy the checkpoint again, whole. If it is a base "
+                "model, fine-tune it on your robot's data first."
+            )
 
 
 def _features(config: Any, stats: Stats) -> dict[str, Feature]:

@@ -10,12 +10,16 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from segue.adapters.matching import check_respelling
 from segue.core.errors import ConfigError, FormatError
 from segue.core.spec import ActionSpace
 
 ACTION = "action"
 STATE = "observation.state"
 INFO = "meta/info.json"
+WITHIN_A_RUN = (".", "pretrained_model", "checkpoints/last/pretrained_model")
+"""Where, in a folder from lerobot-train, the checkpoint may be."""
+
 DECLARED = ("kind", "names", "discrete", "low", "high", "max_step", "measured")
 KINDS = {"pos": "position", "vel": "delta", "torque": "delta"}
 """By the suffix of a joint's name, as in `elbow_flex.pos`."""
@@ -97,6 +101,7 @@ class Evidence:
             )
         given = {key: value for key, value in declared.items() if value is not None}
         names = given.setdefault("names", self.names)
+        check_respelling(self.names, names)
         kind = given.pop("kind", None) or self._kind(names)
         space = ActionSpace(self.dim, kind, **given)
         if not space.is_position.any():

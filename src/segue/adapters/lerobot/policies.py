@@ -72,8 +72,8 @@ class Flow(FlowPolicy):
     def sample(self, observation: Observation, controls: Mapping[str, Tensor], mode: str) -> Tensor:
         if "prompt" not in observation:
             raise ObservationError(
-                "This policy follows an instruction. Give --prompt TEXT, or put a 'prompt' "
-                "string in the observation."
+                "This policy follows an instruction. Give --prompt TEXT, or give your own robot "
+                "a `prompt`. In your own loop, put a 'prompt' string in the observation."
             )
         batch, guidance = self._pipelines.before(observation, controls.get("plan")), None
         if mode != "unguided":

@@ -3,8 +3,6 @@
 import importlib
 import logging
 import pkgutil
-import signal
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -14,11 +12,10 @@ import numpy as np
 
 from segue.adapters.cameras import Feed
 from segue.adapters.lerobot.meaning import STATE, kind_by_name
-from segue.adapters.matching import find, match_observations
-from segue.control.loop import CAUGHT
+from segue.adapters.lerobot.torque import LET_GO, Torque, await_support
+from segue.adapters.matching import find, match_joints, match_observations
 from segue.control.pacing import ticks
 from segue.core.errors import ConfigError, MissingExtraError, needs_extra
-from segue.core.names import match_names
 from segue.core.policy import Observation
 from segue.core.spec import Rows, Spec
 
@@ -31,10 +28,10 @@ with needs_extra("lerobot"):
 
 log = logging.getLogger(__name__)
 
-RELEASES = "disable_torque_on_disconnect"
 IMAGES = "observation.images."
 PRESENT = "joint_positions"
 PARK_S = 3.0
+SETTLE_S = 1.0
 
 
 class LeRobotDriver:
@@ -42,6 +39,7 @@ class LeRobotDriver:
 
     On closing, the arm holds its pose with the torque on. If its driver cannot do that, or the
     user asks for the torque to be cut, it first goes slowly back to the pose that it started in.
+    A pose that it was found holding is no such place of rest.
     """
 
     def __init__(
@@ -49,12 +47,7 @@ class LeRobotDriver:
     ) -> None:
         self._robot, self._spec = _make(kind, args), spec
         self._parts = list(_parts(self._robot))
-        self._switches = [part.config for part in self._parts if hasattr(_config(part), RELEASES)]
-        asked = any(RELEASES in word for word in args)
-        self._release = not self._switches or (
-            asked and any(getattr(config, RELEASES) for config in self._switches)
-        )
-        self._keep_torque(True)  # from now on, so that LeRobot's own __del__ drops nothing either
+        self._torque = Torque(self._parts, args)
 
         features = self._robot.observation_features
         self._images = [key for key, shape in features.items() if isinstance(shape, tuple)]
@@ -67,7 +60,8 @@ class LeRobotDriver:
         self._state = _state_names(scalars, self._joints, size)
         self._moved = [self._joints[index] for index in np.flatnonzero(spec.actions.is_position)]
         self.measured = PRESENT if set(self._moved) <= set(scalars) else None
-        self.max_step = self._declared_step()
+        limits = _declared_steps(self._robot)
+        self.max_step = [limits.get(name) or np.inf for name in self._joints]
         self.timestamp: float | None = None
         self._feeds: list[Feed] = []
         self._home: Rows | None = None
@@ -107,25 +101,34 @@ class LeRobotDriver:
     def close(self) -> None:
         if not self._connected:
             return
-        with _uninterrupted(), ExitStack() as stack:
+        with ExitStack() as stack:
             stack.callback(self._robot.disconnect)
             for feed in self._feeds:
                 stack.callback(feed.close)
             if self._robot.supports_command_hold:
                 self._robot.hold()
-            elif self._release and self._park():
-                self._keep_torque(False)
-            elif self._switches:
-                log.warning(
-                    "The robot holds its pose, with the torque on. To have it go back to its "
-                    "starting pose and let go, pass --robot.%s=true.",
-                    RELEASES,
-                )
+                return
+            parked = False
+            try:
+                parked = self._torque.wants_rest and self._park()
+            finally:
+                if parked:
+                    self._torque.cut()
+                elif self._torque.can_stay:
+                    log.warning("The robot holds its pose, with the torque on. %s", LET_GO)
+                else:
+                    log.warning("The robot is not back at rest, and its driver cuts the torque.")
+                    await_support()
 
     def _park(self) -> bool:
         """Go back along half a cosine, within half the step limit. Say whether it is there."""
-        if self._last is None or self._home is None:
-            return self._last is None
+        if self._torque.found_holding:
+            log.warning("The robot was holding a pose at the start, so no rest pose is known.")
+            return False
+        if self._last is None or not self._moved:
+            return True
+        if self._home is None:
+            return False
         space, start = self._spec.actions, self._last.copy()
         gap = np.zeros(space.dim)
         gap[space.is_position] = self._home - start[space.is_position]
@@ -133,19 +136,26 @@ class LeRobotDriver:
         count = int(max(PARK_S * self._spec.hz, np.pi * (np.abs(gap) / limit).max())) + 1
         for tick in ticks(self._spec.hz, count):
             self.send(start + gap * (1 - np.cos(np.pi * (tick + 1) / count)) / 2)
-        return True
+        for _ in ticks(self._spec.hz, int(SETTLE_S * self._spec.hz) + 1):
+            present = np.asarray(self.observe()[PRESENT])
+            if (np.abs(present - self._home) <= limit[space.is_position] / 2).all():
+                return True
+        log.warning("The robot did not get back to its starting pose. Is something in the way?")
+        if np.isfinite(present).all():  # stop pressing on it
+            start[space.is_position] = present
+            self.send(start)
+        return False
 
-    def _keep_torque(self, keep: bool) -> None:
-        for config in self._switches:
-            setattr(config, RELEASES, not keep)
 
-    def _declared_step(self) -> list[float]:
-        """LeRobot's `max_relative_target`: one number, or one for each motor by name."""
-        limit = getattr(_config(self._robot), "max_relative_target", None)
-        each = (
-            limit if isinstance(limit, Mapping) else dict.fromkeys(map(_bare, self._moved), limit)
-        )
-        return [each.get(_bare(name)) or np.inf for name in self._joints]
+def let_go(kind: str, args: Sequence[str]) -> None:
+    """Cut the torque of an arm that was left holding, once someone has taken its weight."""
+    robot = _make(kind, args)
+    if not await_support():
+        raise ConfigError("--let-go needs someone at the terminal, to support the arm.")
+    Torque(list(_parts(robot)), args).cut()
+    with _missing_packages():
+        robot.connect(calibrate=False)
+    robot.disconnect()
 
 
 class _Latest:
@@ -198,12 +208,19 @@ def _parts(robot: Any) -> Iterator[Any]:
             yield from _parts(value)
 
 
-def _config(robot: Any) -> Any:
-    return getattr(robot, "config", None)
-
-
-def _bare(name: str) -> str:
-    return name.removesuffix(".pos")
+def _declared_steps(robot: Any) -> dict[str, float | None]:
+    """LeRobot's `max_relative_target`, for each joint: one number, or one for each motor."""
+    limit = getattr(getattr(robot, "config", None), "max_relative_target", None)
+    steps = {
+        name: limit.get(name.removesuffix(".pos")) if isinstance(limit, Mapping) else limit
+        for name in robot.action_features
+        if kind_by_name(name) != "delta"
+    }
+    for side, arm in vars(robot).items():
+        if isinstance(arm, Robot):  # the joints of `left_arm` are `left_…`
+            own = _declared_steps(arm)
+            steps |= {side.removesuffix("arm") + name: own[name] for name in own if own[name]}
+    return steps
 
 
 def _match_joints(names: list[str], spec: Spec) -> list[str]:
@@ -211,13 +228,7 @@ def _match_joints(names: list[str], spec: Spec) -> list[str]:
     space = spec.actions
     if space.names is not None:
         wanted = [find(f"{name}.pos", names) or name for name in space.names]
-        try:
-            names = [names[index] for index in np.argsort(match_names(wanted, names))]
-        except ConfigError as error:
-            raise ConfigError(
-                f"{error} If only the spelling differs, give the robot's names in the policy's "
-                "order with --names."
-            ) from None
+        names = [names[index] for index in np.argsort(match_joints(wanted, names))]
     elif len(names) == space.dim:
         log.warning("The policy does not name its joints, so they are taken to be %s.", names)
     else:
@@ -246,15 +257,3 @@ def _missing_packages() -> Iterator[None]:
         yield
     except ImportError as error:
         raise MissingExtraError(f"This robot needs another package. {error}") from error
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """A second Ctrl-C must not cut the torque of an arm that is half way home."""
-    on_main = threading.current_thread() is threading.main_thread()
-    earlier = {each: signal.signal(each, signal.SIG_IGN) for each in CAUGHT if each and on_main}
-    try:
-        yield
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
