@@ -54,7 +54,7 @@ def test_it_walks_to_a_destination_behind_it_and_stays(controller):
 
 
 def test_height_and_wrists_are_steered(controller):
-    plant, wrist = Plant(), (0.3, 0.25, 0.4)
+    plant, wrist = Plant(), (0.3, 0.25, 0.3)
     assert drive(controller, g1.Command(height=0.62), 120, plant)[-1, 2] == pytest.approx(
         0.62, abs=0.03
     )
@@ -101,7 +101,7 @@ def test_the_bundle_matches_pytorch_on_real_states(controller):
 
 def test_a_users_cost_steers_the_robot():
     def sidle(future):
-        return 0.05 * (future[..., motion.VY] - 0.4).square().sum()
+        return 0.5 * (future[..., motion.VY] - 0.4).square().sum()
 
     steered = g1.Controller.load(costs=[sidle])
     root = drive(steered, g1.Command("walk", velocity=(0.3, 0, 0)), 150)

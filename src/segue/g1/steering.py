@@ -7,6 +7,7 @@ import numpy as np
 
 from segue.g1 import motion, robot
 from segue.g1.command import RANGES, Command
+from segue.g1.goals import VELOCITY_HIGH, VELOCITY_LOW
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Axis:
 
     Args:
         column: Its place in `motion`.
-        span: The least and greatest goal.
+        span: The range that an edit may take it to.
         gain: The edit per unit of error that just meets the goal, as training rehearses it.
         bound: The largest edit. Training rehearses edits up to this size.
         is_rate: Whether the goal is for the whole horizon's mean, rather than for its end.
@@ -28,10 +29,11 @@ class Axis:
     is_rate: bool
 
 
+_VELOCITY_SPANS = list(zip(VELOCITY_LOW.tolist(), VELOCITY_HIGH.tolist(), strict=True))
 AXES = (
-    Axis(motion.VX, RANGES["vx"], 2.0, 2.5, True),
-    Axis(motion.VY, RANGES["vy"], 2.0, 1.5, True),
-    Axis(motion.WZ, RANGES["wz"], 2.0, 3.5, True),
+    Axis(motion.VX, _VELOCITY_SPANS[0], 2.0, 2.5, True),
+    Axis(motion.VY, _VELOCITY_SPANS[1], 2.0, 1.5, True),
+    Axis(motion.WZ, _VELOCITY_SPANS[2], 2.0, 3.5, True),
     Axis(motion.VZ, RANGES["vertical_velocity"], 2.0, 0.6, True),
     Axis(motion.HEIGHT, RANGES["height"], 1.0, 0.2, False),
     *(
@@ -43,7 +45,7 @@ VELOCITY, RISE, HEIGHT, WRISTS = slice(0, 3), 3, 4, slice(5, 11)
 FLAG_OF = np.array([0, 0, 0, 1, 1, 2, 2, 2, 2, 2, 2])
 """Which of the three steering flags each axis raises."""
 EXACT_GAINS = np.array([axis.gain for axis in AXES], np.float32)
-GAINS = EXACT_GAINS * np.array([2, 2, 2, 1, 1.5, *[1] * 6], np.float32)
+GAINS = EXACT_GAINS * np.array([2, 2, 2, 1, 1.5, *[2] * 6], np.float32)
 """The controller overshoots the goal, which feeds back on the teacher's own tracking error."""
 
 RESTING_WRISTS = ((0.0, 0.21, -0.06), (0.0, -0.21, -0.06))
@@ -57,10 +59,11 @@ def goals(command: Command, velocity: tuple[float, ...] | None) -> tuple[np.ndar
         left, right = RESTING_WRISTS
         wrists = (*(command.left_wrist or left), *(command.right_wrist or right))
     given = (velocity, command.vertical_velocity, command.height, wrists)
-    for axes, value in zip((VELOCITY, RISE, HEIGHT, WRISTS), given, strict=True):
+    places: tuple[slice | int, ...] = (VELOCITY, RISE, HEIGHT, WRISTS)
+    for axes, value in zip(places, given, strict=True):
         if value is not None:
             goal[axes] = value
-    on = goal == goal
+    on = ~np.isnan(goal)
     return np.where(on, goal, np.float32(0))[None], (GAINS * on)[None]
 
 

@@ -149,7 +149,7 @@ def _ratios(name: str, seconds: Mapping[str, np.ndarray]) -> Iterator[Measuremen
 
 def run() -> Iterator[Measurement]:
     model, graphs, tape = _paper_size(PAPER)
-    ladder = {
+    ladder: dict[str, Call] = {
         "eager": _inference(*_example(PAPER)),
         PROFILE: paper_profile(),
         PLAIN: _plain_export(PAPER),
@@ -160,7 +160,7 @@ def run() -> Iterator[Measurement]:
     packed = Packed.open("g1")
     shipped, act = restore(packed), packed.bundle.graph("act")
     shipped_tape = _tape(shipped, packed.sampling, {"act": act})
-    others = {
+    others: dict[str, Call] = {
         "Paper's size: rolling, after the command has left": partial(graphs["roll"], tape[-1]),
         "Shipped policy: the actor": partial(act, shipped_tape[-1]),
         "Shipped policy: Controller.step": partial(Controller.load().step, _real_states()[-1]),

@@ -102,6 +102,7 @@ def test_an_absurd_goal_or_gain_edits_no_more_than_the_bound():
     guide, absurd = Guide(model), torch.full((1, len(steering.AXES)), 1e9)
     edited = model.units.motion(guide(torch.zeros(1, 16, 24), absurd, absurd))
     assert float(edited[0, -1, motion.VX]) == pytest.approx(steering.AXES[0].bound)
+    assert float(edited[0, :, motion.VY].mean()) == pytest.approx(steering.AXES[1].span[1])
     assert not edited[0, 0].any()
 
 

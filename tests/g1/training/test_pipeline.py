@@ -9,13 +9,15 @@ import torch
 
 from segue import ConfigError, FormatError, g1
 from segue.cli import main
-from segue.g1 import motion, robot
+from segue.g1 import goals, motion, robot
 from segue.g1.data.collect import collect
 from segue.g1.data.settings import Collection
 from segue.g1.packed import Packed
+from segue.g1.teachers import gait
 from segue.g1.training import loss
 from segue.g1.training.ablations import paired
 from segue.g1.training.fit import HELD_OUT, fit
+from segue.g1.training.reaching import Reaching
 from segue.g1.training.replay import Replay, open_datasets, usable_rows
 from segue.g1.training.settings import Fitting
 from segue.learn.dataset import Dataset
@@ -62,6 +64,18 @@ def test_mirrored_windows_are_still_true_to_the_robot(data):
     recorded = {row.tobytes() for row in Dataset(data).column("action")}
     assert 0.2 < np.mean([row.tobytes() in recorded for row in windows.action[:, 3].numpy()]) < 0.9
     assert 0 < (~windows.mixture.any(1)).sum() < 60
+
+
+def test_a_fresh_arm_goal_gets_the_action_that_the_teacher_would_take():
+    reaching, rng = Reaching(), np.random.default_rng(0)
+    seen = np.zeros((50, robot.OBS_DIM))
+    seen[:, robot.ARMS] = goals.draw_arms(rng, 50)
+    wrists, targets = reaching.draw(rng, seen[:, robot.ARMS], np.arange(2))
+    rows = np.linalg.norm(wrists.reshape(50, 1, 2, 3) - reaching.wrists, axis=-1).argmin(1)
+    goal = np.tile(goals.goal(), (50, 1))
+    goal[:, goals.ARMS] = reaching.poses[rows, [0, 1]].reshape(50, 14)
+    wanted = gait.to_target(np.zeros((50, gait.ACTIONS)), seen, goal)[:, robot.ARMS]
+    np.testing.assert_allclose(targets[:, 0], wanted, atol=1e-6)
 
 
 def test_streams_held_whole_give_the_same_windows_as_the_files(data):

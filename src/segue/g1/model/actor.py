@@ -128,7 +128,7 @@ class Actor:
             tokens = opening if cfg == 1 else torch.cat([opening] * 2)
             clean = dict(self.model.finish(tokens, context, wanted))
             if cfg != 1:
-                clean = {name: _mix(*both.chunk(2), cfg) for name, both in clean.items()}
+                clean = {name: _mix(both, cfg) for name, both in clean.items()}
             if result and step + 1 == self.sampling.steps:
                 first = result.start - wanted["action"].start
                 yield Step(clean | {"action": clean["action"][:, first : first + len(result)]}, {})
@@ -172,5 +172,6 @@ def _cut(streams: Streams, slots: Mapping[str, range]) -> dict[str, Tensor]:
     return {name: streams[name][:, : each.stop] for name, each in slots.items()}
 
 
-def _mix(with_text: Tensor, null: Tensor, cfg: float) -> Tensor:
+def _mix(both: Tensor, cfg: float) -> Tensor:
+    with_text, null = both.chunk(2)
     return null + cfg * (with_text - null)

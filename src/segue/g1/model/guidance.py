@@ -3,10 +3,11 @@
 All built-in axes are one product each way. With R reading each axis from the horizon and D
 spreading an edit along it,
 
-    s̃ = ŝ + clip(gain ⊙ (clip(goal) − ŝ·R), ±bound) · D
+    s̃ = ŝ + clip(gain ⊙ (goal − ŝ·R)) · D
 
 which is a step down the cost ½·Σ gain·(goal − ŝ·R)², preconditioned so that the present, which is
-already decided, stays as it is.
+already decided, stays as it is. An edit is clipped to its bound, and so that s̃·R is never taken
+outside the range that the teachers were recorded on.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,7 +23,8 @@ from segue.g1.steering import AXES
 Cost = Callable[[Tensor], Tensor]
 """From `(B, ticks, 192)` predicted motion, as `segue.g1.motion` lays it out, to a cost.
 
-Columns that the network does not predict are zero. Scale the cost to set its strength.
+Columns that the network does not predict are zero. The motion moves by minus the gradient, so
+½·Σ(x − goal)² puts x on its goal.
 """
 
 COST_BOUND = 3.0
@@ -48,11 +50,14 @@ class Guide:
         self.read = read / read.sum(0)
         self.write = (write / self.units.state.std @ self.units.projection).flatten(1)
         self.low, self.high = torch.tensor([axis.span for axis in AXES]).T
+        self.exact = torch.tensor([axis.gain for axis in AXES])
         self.bound = torch.tensor([axis.bound for axis in AXES])
 
     def __call__(self, states: Tensor, goal: Tensor, gain: Tensor) -> Tensor:
-        error = goal.maximum(self.low).minimum(self.high) - self.measure(states)
-        edit = (gain * error).maximum(-self.bound).minimum(self.bound)
+        predicted = self.measure(states)
+        least, most = (self.exact * (edge - predicted) for edge in (self.low, self.high))
+        edit = (gain * (goal - predicted)).maximum(least).minimum(most) * (gain > 0)
+        edit = edit.maximum(-self.bound).minimum(self.bound)
         guided = states + (edit @ self.write).view_as(states)
         return guided + self._descent(states) if self.costs else guided
 
@@ -61,15 +66,15 @@ class Guide:
         return (self.units.motion(states, self.columns) * self.read).sum(1)
 
     def _descent(self, states: Tensor) -> Tensor:
-        """Down the users' costs, in normalised units."""
+        """−∇J in robot units, shortened to its bound."""
         with torch.enable_grad():
-            scores = (states @ self.units.inverse).detach().requires_grad_()
-            future = self.units.state.restore(scores)[:, self.architecture.past :]
+            predicted = self.units.motion(states).detach().requires_grad_()
+            future = predicted[:, self.architecture.past :]
             whole = future.new_zeros(*future.shape[:2], motion.SIZE)
             whole[..., list(self.architecture.columns)] = future
             total = sum(torch.as_tensor(cost(whole)).sum() for cost in self.costs)
             if not (isinstance(total, Tensor) and total.requires_grad):
                 raise ConfigError("A cost must be computed from the motion with torch operations.")
-            step = -torch.autograd.grad(total, scores)[0]
+            step = -torch.autograd.grad(total, predicted)[0] / self.units.state.std
         largest = step.abs().amax((1, 2), keepdim=True)
         return step / (largest / COST_BOUND).clamp(min=1) @ self.units.projection

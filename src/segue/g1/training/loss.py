@@ -22,7 +22,7 @@ from segue.g1.training.replay import Windows
 DIFFERENCE_WEIGHT, STATE_WEIGHT = 0.1, 0.3
 SLOT_WEIGHTS = (1.0, 0.25, 0.1, 0.05, 0.02)
 """From the first action that is still open. The last weight serves all later slots."""
-ARM_WEIGHT = 0.3
+ARM_WEIGHT, STEERED_ARM_WEIGHT = 0.3, 3.0
 REHEARSED_SHARE, FIRST_PASS_WEIGHT = 0.8, 0.5
 WHOLE_CHUNK_SHARE = 0.2
 """The share of batches with every action. The rest stop at the last that a controller executes."""
@@ -82,6 +82,7 @@ class Reconstruction:
         wanted = {name: range(each.shape[1]) for name, each in drawn.items()}
         slots = len(wanted["action"])
         weights = self._tensor(_slot_weights(drawn["action"], model.architecture.past))
+        weights = weights[..., None] * self.joints
         state, action = units.state(windows.motion), units.action(windows.action[:, :slots])
         pinned = levels["action"][..., None] == 0
         with self._exactly():
@@ -108,7 +109,10 @@ class Reconstruction:
             {"action": range(slots)},
         )
         second = model.finish(model.begin(noisy, levels, actions), context.select(rows), actions)
-        loss = loss + self._action_loss(second["action"] - action[rows], weights[rows])
+        weights, reaching = weights[rows], windows.steered[chosen, 2, None, None] > 0
+        boost = np.where(reaching, STEERED_ARM_WEIGHT / ARM_WEIGHT, 1).astype(np.float32)
+        weights[..., robot.ARMS] *= self._tensor(boost)
+        loss = loss + self._action_loss(second["action"] - action[rows], weights)
         if self.guide:
             with self._exactly():
                 miss = first["state"] @ units.inverse - state
@@ -116,19 +120,15 @@ class Reconstruction:
         return loss
 
     def _action_loss(self, error: Tensor, weights: Tensor) -> Tensor:
-        weights = weights[..., None] * self.joints
         change = (weights[:, 1:] * error.diff(dim=1).square()).mean((0, 2)).sum()
         return (weights * error.square()).mean((0, 2)).sum() + DIFFERENCE_WEIGHT * change
 
     def _goals(
         self, guide: Guide, windows: Windows, state: Tensor, rng: np.random.Generator
     ) -> tuple[Tensor, Tensor]:
-        """The teacher's velocity and height; for the other axes, what it went on to do."""
-        goal = guide.measure(state)
-        goal[:, steering.VELOCITY], goal[:, steering.HEIGHT] = (
-            windows.goal[:, :3],
-            windows.goal[:, 3],
-        )
+        """The teacher's own goals, but for the vertical velocity: what it went on to do."""
+        goal = windows.goal.clone()
+        goal[:, steering.RISE] = guide.measure(state)[:, steering.RISE]
         on = windows.steered[:, steering.FLAG_OF].astype(bool)
         by_rate = rng.random(len(on)) < 0.25
         on[:, steering.RISE] &= by_rate

@@ -9,11 +9,14 @@ import torch
 from torch import Tensor
 
 from segue.core.errors import ConfigError, FormatError
-from segue.g1 import motion, robot
+from segue.g1 import motion, robot, steering
 from segue.g1.settings import Architecture
+from segue.g1.training.reaching import Reaching
 from segue.g1.vocabulary import Vocabulary
 from segue.learn.dataset import Dataset
 
+REACHING_SHARE = 0.1
+"""The share of other windows in which the arms are steered too."""
 FRESH_TICKS, FRESH_SHARE = 4, 0.2
 """The ticks just after a change of command are rare, and they are what teaches steering."""
 DROP_ALL, DROP_TEXT = 0.06, 0.03
@@ -108,6 +111,8 @@ class Replay:
                 *[(robot.MIRROR_JOINTS, robot.MIRROR_SIGN)] * 2,
             )
         ]
+        self.reaching = Reaching()
+        self.steerable = np.array([each.steerable for each in vocabulary.behaviours])
         self.resident = self._load() if device.type == "cuda" else None
 
     def draw(self, rng: np.random.Generator, count: int) -> Windows:
@@ -121,7 +126,9 @@ class Replay:
         image = self.vocabulary.mirror[label]
         flipped = (image >= 0) & (rng.random(count) < 0.5)
         label = np.where(flipped, image, label)
-        mixture = self.vocabulary.mixture(label, self.clock[rows], self.steered[rows])
+        steered = self.steered[rows]
+        steered[:, 2] |= self.steerable[label] & (rng.random(count) < REACHING_SHARE)
+        mixture = self.vocabulary.mixture(label, self.clock[rows], steered)
         dropped = rng.random(count)
         mixture[dropped < DROP_ALL + DROP_TEXT, self.steered.shape[1] :] = 0
         mixture[dropped < DROP_ALL] = 0
@@ -132,9 +139,21 @@ class Replay:
                 self._arrange(self._cut(rows)), self.mirrors, strict=True
             )
         ]
-        goal = self.goal[rows].astype(np.float32)
+        history, predicted, action, executed = parts
+        goal = np.zeros((count, len(steering.AXES)), np.float32)
+        goal[:, steering.VELOCITY], goal[:, steering.HEIGHT] = (
+            self.goal[rows, :3],
+            self.goal[rows, 3],
+        )
         goal[flipped, 1:3] *= -1
-        return Windows(*parts, self._tensor(mixture), self._tensor(goal), self.steered[rows])
+        reaching = np.flatnonzero(steered[:, 2])
+        arms = history[reaching, -1, robot.ARMS].cpu().numpy()
+        goal[reaching, steering.WRISTS], targets = self.reaching.draw(
+            rng, arms, self.offsets["action"]
+        )
+        action[reaching, :, robot.ARMS] = self._tensor(targets).float()
+        given = self._tensor(mixture), self._tensor(goal), steered
+        return Windows(history, predicted, action, executed, *given)
 
     def _arrange(self, cut: Mapping[str, Tensor]) -> tuple[Tensor, ...]:
         root, ticks = cut["root"], self.size.history

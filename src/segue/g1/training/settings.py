@@ -86,7 +86,7 @@ class Ablation:
     """Windows per step."""
     ticks: int = 32_000
     """Ticks that the student drives for DAgger."""
-    share: float = 0.25
+    share: float = 0.2
     """A factor on the number of trials in each protocol."""
     device: str = "cpu"
     """The torch device that trains."""
