@@ -148,8 +148,9 @@ def test_every_way_out_holds_or_parks(during, outcome, kind, args, parks):
     with outcome:
         run(*args, kind=kind, during=during, ticks=12)
     arm, path = ARMS[-1], ARMS[-1].path()
-    assert not arm.is_connected and largest_step(arm) <= STEP + 1e-9
-    unconfirmed = during is unplug and kind == "sim_arm"  # its joints cannot be read
+    unconfirmed = during is unplug  # its joints cannot be read
+    assert arm.is_connected == (unconfirmed and kind == "limp_arm")
+    assert largest_step(arm) <= STEP + 1e-9
     assert arm.torque == (unconfirmed or not parks)
     np.testing.assert_allclose(path[-1], path[0] if parks else path[-2])
 
@@ -284,6 +285,13 @@ def test_blocked_arm_whose_driver_cuts_the_torque_waits_for_support(monkeypatch)
         robot.send(GOAL)
         ARMS[-1].send_action = mock.Mock()
     assert asked == [True]
+
+
+def test_blocked_arm_is_not_disconnected_with_nobody_to_support_it():
+    with open_robot("lerobot:limp_arm", SPEC) as robot:
+        robot.send(GOAL)
+        ARMS[-1].send_action = mock.Mock()
+    assert ARMS[-1].torque
 
 
 def test_arm_whose_torque_cannot_be_read_is_not_left_in_the_air(monkeypatch):

@@ -102,7 +102,7 @@ class LeRobotDriver:
         if not self._connected:
             return
         with ExitStack() as stack:
-            stack.callback(self._robot.disconnect)
+            stack.callback(lambda: self._robot.disconnect())
             for feed in self._feeds:
                 stack.callback(feed.close)
             if self._robot.supports_command_hold:
@@ -118,7 +118,9 @@ class LeRobotDriver:
                     log.warning("The robot holds its pose, with the torque on. %s", LET_GO)
                 else:
                     log.warning("The robot is not back at rest, and its driver cuts the torque.")
-                    await_support()
+                    if not await_support():
+                        log.warning("Nobody is at a terminal, so it stays connected. %s", LET_GO)
+                        self._robot.disconnect = lambda: None  # LeRobot's __del__ calls it too
 
     def _park(self) -> bool:
         """Go back along half a cosine, within half the step limit. Say whether it is there."""
