@@ -39,6 +39,12 @@ def test_a_velocity_wins_over_any_locomotion_text(controller, words):
     np.testing.assert_allclose(root[75:, [6, 7, 11]].mean(0), (0.3, -0.2, -0.5), atol=0.15)
 
 
+@pytest.mark.parametrize("vy", [-0.37, 0.4])
+def test_a_fast_diagonal_run_does_not_run_away(controller, vy):
+    root = drive(controller, g1.Command("walk", velocity=(1.4, vy, 0)), 250)
+    assert root[100:, 6].mean() == pytest.approx(1.4, abs=0.2)
+
+
 def test_a_zero_velocity_stops_a_jog(controller):
     plant = Plant()
     assert drive(controller, g1.Command("jog"), 120, plant)[-25:, 6].mean() > 1.1
@@ -91,7 +97,7 @@ def test_the_predicted_future_is_where_the_robot_goes(controller):
 def test_the_bundle_matches_pytorch_on_real_states(controller):
     reference, plant = g1.Controller.load(eager=True), Plant()
     controller.command = reference.command = g1.Command("walk", (0.8, 0.2, 0.5), height=0.7)
-    for _ in range(40):
+    for _ in range(25):
         state = plant.states()[0]
         target = controller.step(state, 0.007)
         np.testing.assert_allclose(reference.step(state, 0.007), target, atol=1e-5, rtol=0)

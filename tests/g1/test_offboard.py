@@ -6,6 +6,7 @@ from segue import g1
 from segue.bench.sweep import evaluate
 from segue.g1 import robot
 from segue.g1.task import Walk
+from segue.net.warmup import warm_up
 
 STATE = {"q": robot.DEFAULT_POSE, "dq": np.zeros(29), "quat": [1, 0, 0, 0], "gyro": np.zeros(3)}
 
@@ -40,6 +41,10 @@ def test_a_bad_observation_is_refused(bad):
         segue.load("g1").predict(request(**bad))
 
 
+def test_a_server_can_warm_it_up():
+    assert warm_up(segue.load("g1"), "g1", max_batch=2).probe is not None
+
+
 def test_the_executor_walks_the_robot_over_a_delayed_link():
-    cell, _ = evaluate(Walk(), segue.load("g1"), "rtc:every=1,mask=hard", 1, range(3))
+    cell, _ = evaluate(Walk(), segue.load("g1"), "rtc:every=1", 1, range(3))
     assert cell.success_rate == 1

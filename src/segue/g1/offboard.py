@@ -45,6 +45,12 @@ class ChunkPolicy:
         self.spec = Spec(
             robot.HZ, size.action_slots - size.past, ACTIONS, size.history, True, features
         )
+        at_rest = {"q": robot.DEFAULT_POSE, "sent": robot.DEFAULT_POSE, "quat": [1, 0, 0, 0]}
+        self.example_observation = {
+            key: np.full((size.history, count), at_rest.get(key, 0), np.float32)
+            for key, count in (SIZES | ORDERS).items()
+        }
+        """For a server to warm up on, since zeros are no orientation."""
 
     @classmethod
     def load(cls, folder: str | Path = "g1", threads: int = 1) -> "ChunkPolicy":

@@ -115,6 +115,13 @@ def test_an_interrupted_run_ends_on_the_same_weights(data, tmp_path, monkeypatch
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=0, rtol=0)
 
 
+def test_a_run_is_not_resumed_from_another_starting_policy(data, tmp_path):
+    model, _ = fit(tiny.GROUPED, [data], BRIEF, tmp_path / "first")
+    fit(model, [data], BRIEF, tmp_path / "second")
+    with pytest.raises(ConfigError, match="starting policy"):
+        fit(model, [data], BRIEF, tmp_path / "second")
+
+
 def test_a_dataset_from_another_robot_is_refused(data, tmp_path):
     foreign = shutil.copytree(data, tmp_path / "h1")
     index = foreign / "dataset.json"

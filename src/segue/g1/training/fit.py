@@ -1,5 +1,6 @@
 """Training PredActor on recorded windows."""
 
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -44,6 +45,7 @@ def fit(
             f"The policy knows {model.vocabulary.names}, but the data has {vocabulary.names}. "
             "Use the datasets that it was trained on."
         )
+    weights = b"".join(each.numpy().tobytes() for each in model.state_dict().values())
     sampling.schedules(model.architecture)  # refused now, not after the training
     model.to(device)
     replay = Replay(training, shares, model.architecture, vocabulary, device)
@@ -56,6 +58,7 @@ def fit(
     recipe = {
         "architecture": model.architecture,
         "batch": fitting.batch,
+        "starting policy": zlib.crc32(weights) if model is start else None,
         "data": [dataset.fingerprint for dataset in datasets],
     }
     train(
