@@ -55,7 +55,7 @@ def train(
         The loss of each step that this call took.
     """
     device = find_device(settings.device)
-    bf16 = settings.bf16 and _has_bf16(device)
+    bf16 = settings.bf16 and has_bf16(device)
     optimisers = _optimisers(model.to(device), settings, adamw_only, bf16)
     schedule = {k: v for k, v in vars(settings).items() if k not in ("device", "bf16")}
     run = msgspec.json.decode(msgspec.json.encode({**(recipe or {}), "training": schedule}))
@@ -94,7 +94,7 @@ def find_device(name: str) -> torch.device:
         raise ConfigError(f"The device {name!r} cannot be used here: {reason}") from error
 
 
-def _has_bf16(device: torch.device) -> bool:
+def has_bf16(device: torch.device) -> bool:
     """Emulated bfloat16 is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)

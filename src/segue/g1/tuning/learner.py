@@ -9,7 +9,7 @@ from segue.core.errors import needs_extra
 from segue.g1 import robot
 from segue.g1.teachers import gait
 from segue.g1.tuning.arena import CRITIC_INPUTS, Rollout
-from segue.learn.trainer import _has_bf16, find_device
+from segue.learn.trainer import has_bf16, find_device
 
 with needs_extra("train"):
     import torch
@@ -60,7 +60,7 @@ class Learner(nn.Module):
         ]:
             self.register_buffer(name, torch.tensor(array), persistent=False)
         self.to(found := find_device(device))
-        self.bf16 = _has_bf16(found)
+        self.bf16 = has_bf16(found)
         self.optimisers = [
             torch.optim.Adam(net.parameters(), 1e-3, fused=True)
             for net in (self.actor, self.critic)
