@@ -9,7 +9,7 @@ from segue.core.errors import needs_extra
 from segue.g1 import robot
 from segue.g1.teachers import gait
 from segue.g1.tuning.arena import CRITIC_INPUTS, Rollout
-from segue.learn.trainer import has_bf16, find_device
+from segue.learn.trainer import find_device, has_bf16
 
 with needs_extra("train"):
     import torch
