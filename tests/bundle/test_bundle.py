@@ -15,6 +15,7 @@ from segue import ConfigError, FormatError, ObservationError, Request
 from segue.bundle import load_bundle
 from segue.bundle.folder import MANIFEST, WEIGHTS
 from segue.generate import FlowPolicy
+from segue.net.warmup import example_observation
 from tests.generate import zoo
 
 
@@ -132,3 +133,11 @@ def test_wrong_options_and_observations_are_named(folder):
     edit(folder, lambda manifest: manifest.update(kind="g1"))
     with pytest.raises(ConfigError, match="is a 'g1' bundle"):
         load_bundle(folder)
+
+
+def test_runtime_that_cannot_take_weights_from_memory_gives_the_same_chunk(monkeypatch):
+    request = segue.Request(example_observation(usual := segue.load("demo")))
+    from onnxruntime import SessionOptions  # only now that Segue has turned its telemetry off
+
+    monkeypatch.delattr(SessionOptions, "add_external_initializers_from_files_in_memory")
+    np.testing.assert_array_equal(segue.load("demo").predict(request), usual.predict(request))

@@ -1,7 +1,10 @@
 """One ONNX graph, ready to run."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,7 @@ from segue.core.errors import FormatError, PolicyError, needs_extra
 
 UNWANTED = ["GemmTransposeFusion", "TransposeOptimizer", "CommonSubexpressionElimination"]
 """The first two move weights to where they cannot be packed. The compiler has done the third."""
+FOLDER_OPTION = "session.model_external_initializers_file_folder_path"
 TYPES = {"float": "float32", "double": "float64"}
 
 
@@ -37,12 +41,11 @@ class Graph:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED  # as written
         options.log_severity_level = 4
-        sizes = [len(content) for content in files.values()]
-        options.add_external_initializers_from_files_in_memory([*files], [*files.values()], sizes)
         try:
-            self._session = onnxruntime.InferenceSession(
-                model, options, ["CPUExecutionProvider"], disabled_optimizers=UNWANTED
-            )
+            with _offering(files, options):
+                self._session = onnxruntime.InferenceSession(
+                    model, options, ["CPUExecutionProvider"], disabled_optimizers=UNWANTED
+                )
         except Exception as error:  # ONNX Runtime's errors share no other base
             raise FormatError(f"ONNX Runtime cannot load {name}: {error}") from error
         self.inputs = {each.name: _signature(each) for each in self._session.get_inputs()}
@@ -58,6 +61,21 @@ class Graph:
         except Exception as error:
             raise PolicyError(f"ONNX Runtime could not run {self._name}: {error}") from error
         return dict(zip(self._outputs, results, strict=True))
+
+
+@contextmanager
+def _offering(files: Mapping[str, bytes], options: Any) -> Iterator[None]:
+    if hasattr(options, "add_external_initializers_from_files_in_memory"):
+        sizes = [len(content) for content in files.values()]
+        options.add_external_initializers_from_files_in_memory([*files], [*files.values()], sizes)
+        yield
+        return
+    # ONNX Runtime 1.23, the last for Python 3.10 and so for a Jetson, reads only from a folder.
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        for name, content in files.items():
+            Path(folder, name).write_bytes(content)
+        options.add_session_config_entry(FOLDER_OPTION, folder)
+        yield
 
 
 def _signature(argument: Any) -> tuple[tuple[int, ...], np.dtype[Any]]:
