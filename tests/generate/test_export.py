@@ -165,3 +165,17 @@ def test_pixels_are_refused_by_a_bundle_that_was_exported_for_floats(tmp_path):
     exported = round_trip(policy, tmp_path / "out", {"camera": np.zeros((4, 4, 3))})
     with pytest.raises(ObservationError, match="float32"):
         exported.predict(Request({"camera": np.zeros((4, 4, 3), np.uint8)}))
+
+
+def test_half_precision_halves_the_weights_and_gives_the_rounded_models_numbers(tmp_path):
+    policy, request = FlowPolicy(zoo.Mlp(256), zoo.spec(), 2), zoo.request()
+    before, sizes = policy.predict(request), []
+    for half in (False, True):
+        folder = segue.export(policy, request.observation, tmp_path / "b", batches=[], half=half)
+        sizes.append((folder / "weights.safetensors").stat().st_size)
+    assert sizes[1] < 0.52 * sizes[0]
+    np.testing.assert_array_equal(policy.predict(request), before)
+    policy.model.half().float()
+    np.testing.assert_allclose(
+        segue.load(folder).predict(request), policy.predict(request), 0, 2e-6
+    )

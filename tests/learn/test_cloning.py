@@ -36,6 +36,37 @@ def test_a_policy_learns_the_rows_that_follow_its_observation(tmp_path, data, sa
     np.testing.assert_array_equal(chunk, trained.predict(request))
 
 
+def test_fine_tuning_teaches_a_policy_to_continue_the_committed_rows(tmp_path):
+    """Nothing observed says which way the joint moves, so only a prefix can."""
+    episodes = [{"idle": np.zeros(20), "action": np.full((20, 1), way)} for way in (-1.0, 1.0)]
+    demonstration_writer(tmp_path / "data", 10, ActionSpace(1, "delta")).write("a", episodes)
+    data, training = Dataset(tmp_path / "data"), Training(steps=120, lr=1e-2, warmup=10)
+    clone(data, tmp_path / "base", replace(TINY, held_out=0), training)
+    tuning = Cloning(max_delay=2, batch=64, held_out=0)
+    clone(data, tmp_path / "tuned", tuning, training, start=tmp_path / "base")
+    policy = load_policy(tmp_path / "tuned")[0]
+    for way in (-1.0, 1.0):
+        prefix = segue.RTC().prefix(np.full((2, 1), way), 1)
+        chunks = policy.predict_batch([Request({"idle": 0}, 0, seed, prefix) for seed in range(16)])
+        assert (np.abs(chunks[:, 1:] - way) < 0.5).mean() > 0.8
+
+
+def test_fine_tuning_starts_from_the_earlier_policy_and_keeps_its_network(tmp_path, data):
+    base, _ = clone(data, tmp_path / "base", TINY, Training(steps=20))
+    barely, start = Training(steps=1, lr=1e-9), tmp_path / "base"
+    tuned, _ = clone(data, tmp_path / "tuned", Cloning(max_delay=2), barely, start)
+    request = Request(typical_observation(base))
+    np.testing.assert_allclose(tuned.predict(request), base.predict(request), 1e-6)
+    with pytest.raises(ConfigError, match="width = 32, and fine-tuning cannot make it 64"):
+        clone(data, tmp_path / "wider", Cloning(width=64), barely, start)
+    with pytest.raises(ConfigError, match="is from a run with"):
+        clone(data, start, Cloning(max_delay=2), barely, start)
+    other = demonstration_writer(tmp_path / "faster", 20, ActionSpace(1, "position"))
+    other.write("a", [{"joint": np.zeros((9, 1)), "speed": np.zeros(9), "action": np.ones((9, 1))}])
+    with pytest.raises(ConfigError, match="hz = 10"):
+        clone(Dataset(tmp_path / "faster"), tmp_path / "x", Cloning(held_out=0), barely, start)
+
+
 def test_scales_come_from_the_training_episodes_alone(tmp_path, data):
     policy, _ = clone(data, tmp_path / "run", replace(TINY, held_out=0.5), Training(steps=1))
     speeds, scale = data.split(0.5)[0].column("speed"), policy.normalization.observations["speed"]

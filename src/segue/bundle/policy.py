@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from segue.bundle.folder import Bundle, damaged
 from segue.bundle.graph import Graph
-from segue.bundle.sampling import MODES, OBSERVATION, Batch, SampledPolicy
+from segue.bundle.sampling import OBSERVATION, Batch, SampledPolicy
 from segue.core.errors import ObservationError
 from segue.core.spec import Rows, Spec
 
@@ -23,6 +23,7 @@ class Settings:
     noise_shape: tuple[int, ...]
     batches: tuple[int, ...]
     info: dict[str, Any]
+    max_delay: int = 0
 
 
 class BundlePolicy(SampledPolicy):
@@ -33,10 +34,11 @@ class BundlePolicy(SampledPolicy):
         self.spec, self.noise_shape, self.info = settings.spec, settings.noise_shape, settings.info
         self.name, self.fingerprint = bundle.folder.resolve().name, bundle.fingerprint
         self._bundle, self._threads, self._batches = bundle, threads, sorted(settings.batches)
+        self.max_delay = settings.max_delay
         self._graphs: dict[tuple[str, int], Graph] = {}
         # A graph that loaded on first use would count as inference delay.
         for size in {1, *(self._batches if batching else ())}:
-            for mode in MODES:
+            for mode in self.modes:
                 self._graph(mode, size)
         if self._batches[:1] != [1] or not self._fits_spec(self._graph("identity", 1)):
             raise damaged(bundle.folder, "its settings do not fit its graphs")

@@ -13,7 +13,8 @@ from segue.core.observation import conform, leaves
 from segue.core.policy import Request
 from segue.core.spec import Rows, Spec
 
-MODES = ("unguided", "exact", "identity")
+MODES = ("unguided", "exact", "identity", "pinned")
+"""The last is training-time RTC: the model is handed the rows that will run during inference."""
 OBSERVATION = "observation/"
 Arrays = dict[str, NDArray[Any]]
 
@@ -26,8 +27,8 @@ class Batch:
         mode: One of `MODES`.
         observation: `(B, ...)` arrays, with floats as float32. Nested keys are joined by `/`.
         text: The strings of the observations, as one list for each key.
-        controls: `noise` and, with guidance, `plan` `(B, horizon, dim)` in robot units,
-            `weights` `(B, horizon, 1)` and `beta` `(B, 1, 1)`.
+        controls: `noise` and, with a prefix, `plan` `(B, horizon, dim)` in robot units,
+            `weights` `(B, horizon, 1)` and `beta` `(B, 1, 1)`. Pinned rows weigh 1, others 0.
     """
 
     mode: str
@@ -45,6 +46,20 @@ class SampledPolicy(ABC):
 
     spec: Spec
     noise_shape: tuple[int, ...]
+    max_delay: int = 0
+    """The most clean rows that the model was trained to continue."""
+
+    @property
+    def modes(self) -> tuple[str, ...]:
+        return MODES if self.max_delay else MODES[:-1]
+
+    def mode_of(self, request: Request) -> str:
+        """A delay that training never showed is met with guidance, which needs no training."""
+        if (prefix := request.prefix) is None:
+            return "unguided"
+        if self.max_delay and prefix.delay <= self.max_delay:
+            return "pinned"
+        return "exact" if prefix.exact else "identity"
 
     @abstractmethod
     def run(self, batch: Batch) -> Rows:
@@ -56,7 +71,7 @@ class SampledPolicy(ABC):
     def predict_batch(self, requests: Sequence[Request]) -> Rows:
         """Give `(len(requests), horizon, dim)`. Each answer is the one that `predict` gives."""
         chunks = np.empty((len(requests), self.spec.horizon, self.spec.actions.dim), np.float32)
-        modes = [mode_of(request) for request in requests]
+        modes = [self.mode_of(request) for request in requests]
         for mode in dict.fromkeys(modes):
             members = [index for index, each in enumerate(modes) if each == mode]
             chunks[members] = self.run(self.pack([requests[index] for index in members]))
@@ -64,11 +79,15 @@ class SampledPolicy(ABC):
 
     def pack(self, requests: Sequence[Request]) -> Batch:
         """Check and stack requests that share a mode."""
+        mode = self.mode_of(requests[0])
         controls = {"noise": np.array([request.noise(self.noise_shape) for request in requests])}
         if prefixes := [request.prefix for request in requests if request.prefix is not None]:
             plans, weights = zip(*(prefix.padded(self.spec) for prefix in prefixes), strict=True)
             controls["plan"], controls["weights"] = np.array(plans), np.array(weights)[..., None]
             controls["beta"] = np.array([[[prefix.beta]] for prefix in prefixes], np.float32)
+            if mode == "pinned":
+                rows = np.array([[[min(each.delay, len(each.actions))]] for each in prefixes])
+                controls["weights"] = (np.arange(self.spec.horizon)[:, None] < rows).astype("f4")
         each = [dict(leaves(conform(request.observation, self.spec))) for request in requests]
         observation, text = {}, {}
         for key, first in each[0].items():
@@ -76,13 +95,7 @@ class SampledPolicy(ABC):
                 text[key] = [one.get(key, "") for one in each]
             else:
                 observation[key] = _stack(key, each)
-        return Batch(mode_of(requests[0]), observation, text, controls)
-
-
-def mode_of(request: Request) -> str:
-    if request.prefix is None:
-        return "unguided"
-    return "exact" if request.prefix.exact else "identity"
+        return Batch(mode, observation, text, controls)
 
 
 def _stack(key: str, observations: Sequence[dict[str, Any]]) -> NDArray[Any]:

@@ -13,6 +13,7 @@ def main(
     /,
     out: Path,
     kind: Literal["delta", "position"] | None = None,
+    start: Path | None = None,
     policy: tyro.conf.OmitArgPrefixes[Cloning] = Cloning(),
     training: tyro.conf.OmitArgPrefixes[Training] = Training(),
 ) -> None:
@@ -22,6 +23,7 @@ def main(
         data: A folder that segue collect wrote, or a LeRobot dataset.
         out: The checkpoint file.
         kind: What a LeRobot dataset's actions are, where the data does not show it.
+        start: A checkpoint to fine-tune. Its network, horizon and scales are kept.
     """
     from segue.learn.cloning import clone
     from segue.learn.dataset import Dataset
@@ -30,6 +32,6 @@ def main(
         from segue.adapters.lerobot.dataset import import_dataset
 
         data = Path(import_dataset(data, f"{out}.data", kind).folder)
-    _, loss = clone(Dataset(data), out, policy, training)
+    _, loss = clone(Dataset(data), out, policy, training, start)
     print(f"Wrote {out}." + ("" if loss is None else f" Loss on held-out episodes: {loss:.4f}"))
     print(f"Next: segue export {out} --out my-policy")

@@ -5,7 +5,7 @@ from segue.core.errors import needs_extra
 with needs_extra("train"):
     from segue.generate.diffusion import DiffusionPolicy, IntegerTime
     from segue.generate.flow import FlowPolicy, ReversedTime
-    from segue.generate.policy import GenerativePolicy
+    from segue.generate.policy import GenerativePolicy, RowTime
     from segue.generate.units import Normalization, Scale
 
 __all__ = [
@@ -15,5 +15,6 @@ __all__ = [
     "IntegerTime",
     "Normalization",
     "ReversedTime",
+    "RowTime",
     "Scale",
 ]

@@ -10,8 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from segue.bundle.sampling import MODES, Batch
-from segue.core.spec import Spec
+from segue.bundle.sampling import Batch, SampledPolicy
 from segue.generate.hoisting import Hoisting
 
 ALIGNMENT = 256
@@ -104,12 +103,12 @@ class Replays:
         self._graphs: dict[object, dict[str, Replay]] = {}
         self._versions: list[tuple[int, int]] = []
 
-    def run(self, batch: Batch, spec: Spec) -> NDArray[Any]:
+    def run(self, batch: Batch, policy: SampledPolicy) -> NDArray[Any]:
         versions = [(each._version, each.data_ptr()) for each in self._weights]
         if versions != self._versions:
             self._graphs, self._versions = {}, versions
-        count, rows = len(batch.controls["noise"]), spec.horizon
-        unused = {"plan": (rows, spec.actions.dim), "weights": (rows, 1), "beta": (1, 1)}
+        count, rows = len(batch.controls["noise"]), policy.spec.horizon
+        unused = {"plan": (rows, policy.spec.actions.dim), "weights": (rows, 1), "beta": (1, 1)}
         arrays = {name: np.zeros((count, *shape), np.float32) for name, shape in unused.items()}
         arrays |= batch.arrays()
         if count & (count - 1):
@@ -118,7 +117,8 @@ class Replays:
         key = frozenset((name, array.shape, array.dtype) for name, array in arrays.items())
         if key not in self._graphs:
             self._graphs[key] = {
-                mode: Replay(partial(self._sample, mode), arrays, self._device) for mode in MODES
+                mode: Replay(partial(self._sample, mode), arrays, self._device)
+                for mode in policy.modes
             }
         return self._graphs[key][batch.mode](arrays)[:count]
 

@@ -1,7 +1,8 @@
 """`segue.export`: from a PyTorch policy to a bundle that runs without torch."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -11,11 +12,11 @@ import msgspec
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from segue.bundle.folder import Bundle, write_bundle
 from segue.bundle.policy import KIND, BundlePolicy, Settings
-from segue.bundle.sampling import MODES, OBSERVATION, Batch
+from segue.bundle.sampling import OBSERVATION, Batch
 from segue.core.checks import check_int
 from segue.core.errors import ConfigError, ObservationError, needs_extra
 from segue.core.observation import conform, leaves
@@ -37,6 +38,7 @@ def export(
     folder: str | Path,
     *,
     batches: Sequence[int] = (4, 8, 16),
+    half: bool = False,
     info: Mapping[str, Any] | None = None,
 ) -> Path:
     """Compile the sampler with and without guidance, check it against eager, and save it.
@@ -44,6 +46,8 @@ def export(
     Args:
         example_observation: One request's observation. It fixes the shapes and types.
         batches: The batch sizes that get graphs of their own, besides 1. Any size can be run.
+        half: Round the weights to float16, which halves their file. The bundle still computes in
+            float32, and is checked against the rounded model. `policy` is left as it was.
         info: Notes for the manifest, which come back as the loaded policy's `info`.
     """
     if not isinstance(policy, GenerativePolicy):
@@ -58,21 +62,37 @@ def export(
         notes = msgspec.to_builtins(dict(info or {}), str_keys=True)
     except TypeError as error:
         raise ConfigError(f"info must be plain JSON data: {error}.") from error
-    sizes = tuple(sorted({1, *batches}))
-    probes = _Probes(policy, example_observation)
-    functions = {}
+    with policy.evaluating(), _rounded(policy.model) if half else nullcontext():
+        _write(_Probes(policy, example_observation), folder, tuple(sorted({1, *batches})), notes)
+    return Path(folder)
+
+
+@contextmanager
+def _rounded(model: object) -> Iterator[None]:
+    """The compiler stores in float16 whatever loses nothing by it."""
+    weights = model.parameters() if isinstance(model, nn.Module) else ()
+    originals = [(each, each.data) for each in weights if each.data.half().isfinite().all()]
+    try:
+        for weight, original in originals:
+            weight.data = original.half().to(original.dtype)
+        yield
+    finally:
+        for weight, original in originals:
+            weight.data = original
+
+
+def _write(probes: "_Probes", folder: str | Path, sizes: tuple[int, ...], notes: Any) -> None:
+    policy, functions = probes.policy, {}
     for size in sizes:
-        for mode in MODES:
+        for mode in policy.modes:
             arrays = policy.pack(probes.draw(mode, size)).arrays()
             inputs = {name: torch.from_numpy(array) for name, array in arrays.items()}
             functions[f"{mode}-{size}"] = partial(_sample, policy, mode), inputs
-    with policy.evaluating():
-        compiled = compile_graphs(functions)
+    compiled = compile_graphs(functions)
     spec = _declaring(policy.spec, probes.example, compiled.inputs)
-    settings = Settings(spec, policy.noise_shape, sizes, notes)
+    settings = Settings(spec, policy.noise_shape, sizes, notes, policy.max_delay)
     check = partial(_check, probes, sizes)
     write_bundle(folder, KIND, settings, compiled.graphs, compiled.weights, check)
-    return Path(folder)
 
 
 def _sample(policy: GenerativePolicy, mode: str, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -122,7 +142,9 @@ class _Probes:
             return None
         rows = self.rng.integers(1, len(self.plan) + 1)
         weights, beta = np.linspace(1, 0.1, rows), self.rng.uniform(3, 5)
-        return Prefix(self.plan[:rows], weights, 1, beta, mode == "exact")
+        most = self.policy.max_delay
+        delay = int(self.rng.integers(1, most + 1)) if mode == "pinned" else most + 1
+        return Prefix(self.plan[:rows], weights, delay, beta, mode == "exact")
 
     def _near(self, value: Any) -> Any:
         if isinstance(value, Mapping):
@@ -141,7 +163,7 @@ def _check(probes: _Probes, sizes: Sequence[int], bundle: Bundle) -> None:
     A row gets several draws, because the gradient of a ReLU jumps where rounding flips its sign.
     """
     exported = BundlePolicy(bundle)
-    for size, mode in product(sizes, MODES):
+    for size, mode in product(sizes, exported.modes):
         failing = np.ones(size, bool)
         for _ in range(DRAWS):
             batch = probes.policy.pack(probes.draw(mode, size))

@@ -5,7 +5,7 @@ import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
@@ -19,10 +19,18 @@ from segue.generate.cuda import Replays
 from segue.generate.guidance import Guidance
 from segue.generate.units import Normalization, Scale, Units
 
-Model = Callable[[Tensor, Tensor, Any], Tensor]
+Model = Callable[..., Tensor]
 """`model(x, tau, observation)`. If it has `encode`, it gets `encode(observation)` instead."""
 
 _LOCKS: WeakKeyDictionary[nn.Module, Any] = WeakKeyDictionary()
+
+
+class Pinned(NamedTuple):
+    """A context, with the `rows` that the model sees in place of x wherever `clean` is 1."""
+
+    context: Any
+    rows: Tensor
+    clean: Tensor
 
 
 class GenerativePolicy(SampledPolicy):
@@ -35,6 +43,8 @@ class GenerativePolicy(SampledPolicy):
         normalization: Scales of actions and observations. By default there are none.
         relative_to: The observation from which position actions are measured.
         pad_to: The model's width, if it has more action dimensions than the robot.
+        max_delay: For training-time RTC, the most clean rows that `loss` shows the model. It then
+            takes a fourth argument, `(B, horizon, 1)`, which is 1 on such rows and 0 on the rest.
         device: Where to move the model. On CUDA, the sampler replays as one graph.
         precision: `"fp32"`, or `"bf16"` for matrix products in inference.
     """
@@ -51,12 +61,15 @@ class GenerativePolicy(SampledPolicy):
         normalization: Normalization | None = None,
         relative_to: str | None = None,
         pad_to: int | None = None,
+        max_delay: int = 0,
         device: str | torch.device | None = None,
         precision: str = "fp32",
     ) -> None:
         check_int("steps", steps)
         if not isinstance(spec, Spec):
             raise ConfigError(f"spec must be a segue.Spec, not {spec!r}.")
+        check_int("max_delay", max_delay, 0, spec.horizon - 1)
+        self.max_delay = max_delay
         self.model, self.steps, self.relative_to = model, steps, relative_to
         self.spec = dataclasses.replace(spec, inpaints=True)
         self.width = spec.actions.dim if pad_to is None else pad_to
@@ -79,23 +92,34 @@ class GenerativePolicy(SampledPolicy):
         return self.model.encode(seen) if hasattr(self.model, "encode") else seen
 
     def network(self, x: Tensor, tau: float, context: Any) -> Tensor:
-        output = self.model(x, x.new_full((len(x),), tau), context)
+        output = self._apply(x, x.new_full((len(x),), tau), context)
         if (shape := getattr(output, "shape", None)) != x.shape:
             got = type(output).__name__ if shape is None else tuple(shape)
             raise PolicyError(f"The model must give the shape of x, {tuple(x.shape)}, not {got}.")
         return output.to(x.dtype)
 
+    def _apply(self, x: Tensor, tau: Tensor, context: Any) -> Tensor:
+        if isinstance(context, Pinned):
+            x = x * (1 - context.clean) + context.rows * context.clean
+            return self.model(x, tau, context.context, context.clean)
+        none_clean = [x.new_zeros(*x.shape[:2], 1)] if self.max_delay else []
+        return self.model(x, tau, context, *none_clean)
+
     def sample(
         self, observation: Mapping[str, Any], controls: Mapping[str, Tensor], mode: str
     ) -> Tensor:
         """The whole policy as a pure function of a `Batch`'s tensors. Every back end runs this."""
-        guidance = None
+        context, guidance = self.encode(observation), None
         if mode != "unguided":
-            target = self.units.to_model(controls["plan"], observation)
-            weights = self.units.spread(controls["weights"])
-            guidance = Guidance(target, weights, controls["beta"], mode == "exact")
-        x = self.denoise(controls["noise"], self.encode(observation), guidance)
-        return self.units.to_robot(x, observation)
+            plan, weights = controls["plan"], controls["weights"]
+            target = self.units.to_model(plan, observation)
+            if mode == "pinned":
+                context = Pinned(context, target, weights)
+            else:
+                spread = self.units.spread(weights)
+                guidance = Guidance(target, spread, controls["beta"], mode == "exact")
+        chunk = self.units.to_robot(self.denoise(controls["noise"], context, guidance), observation)
+        return torch.where(weights > 0, plan, chunk) if mode == "pinned" else chunk
 
     def sample_inputs(self, mode: str, inputs: Mapping[str, Any]) -> Tensor:
         """`sample` at the policy's precision, for inputs named as in `Batch.arrays()`."""
@@ -113,7 +137,7 @@ class GenerativePolicy(SampledPolicy):
     def run(self, batch: Batch) -> Rows:
         with self.evaluating(), _explained(batch):
             if self.replays and not batch.text:
-                return self.replays.run(batch, self.spec)
+                return self.replays.run(batch, self)
             inputs: dict[str, Any] = {OBSERVATION + key: one for key, one in batch.text.items()}
             for name, array in batch.arrays().items():
                 inputs[name] = torch.from_numpy(array).to(self.device)
@@ -157,15 +181,24 @@ class GenerativePolicy(SampledPolicy):
         actions: Tensor,
         generator: torch.Generator | None = None,
     ) -> Tensor:
-        """The mean squared error on `(B, horizon, dim)` actions in robot units."""
+        """The mean squared error on `(B, horizon, dim)` actions in robot units.
+
+        With a `max_delay`, each example gets from none to that many of its first rows clean, and
+        the error is that of the other rows.
+        """
         if self.replays:
             self.replays.clear()  # a fused optimiser changes weights without a trace
         clean = self.units.to_model(actions, observation)
         noise = torch.randn(clean.shape, generator=generator).to(clean)
         draw = torch.rand(len(clean), generator=generator).to(clean)
         x, tau, wanted = self.corrupt(clean, noise, draw)
-        error = self.model(x, tau, self.encode(observation)) - wanted
-        return error[..., : self.spec.actions.dim].square().mean()
+        context, given = self.encode(observation), torch.zeros_like(clean[..., :1])
+        if self.max_delay:
+            delays = torch.randint(self.max_delay + 1, (len(clean), 1, 1), generator=generator)
+            given = (torch.arange(self.spec.horizon)[:, None] < delays).to(clean)
+            context = Pinned(context, clean, given)
+        error = (self._apply(x, tau, context) - wanted)[..., : self.spec.actions.dim]
+        return (error.square() * (1 - given)).mean() / (1 - given).mean()
 
     def fit_normalization(self, observation: Mapping[str, Tensor], actions: Tensor) -> None:
         """Scale actions and floating-point observations by the moments of these examples."""
@@ -194,6 +227,13 @@ class Adapter(nn.Module):
 
     def encode(self, observation: Any) -> Any:
         return self.model.encode(observation) if hasattr(self.model, "encode") else observation
+
+
+class RowTime(Adapter):
+    """A model for training-time RTC that takes a τ for each row: 1 where the row is clean."""
+
+    def forward(self, x: Tensor, tau: Tensor, context: Any, clean: Tensor) -> Tensor:
+        return self.model(x, torch.maximum(tau[:, None], clean[..., 0]), context)
 
 
 def _usable(device: str | torch.device) -> torch.device:

@@ -1,5 +1,7 @@
 """Behaviour cloning: from demonstrations to a checkpoint, and from that to a policy."""
 
+import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,8 +15,10 @@ from segue.core.spec import Spec
 from segue.learn.dataset import Dataset
 from segue.learn.demonstrations import ACTION, spec_of
 from segue.learn.settings import Cloning, Training
+from segue.learn.shards import difference
 
 with needs_extra("train"):
+    import safetensors.torch
     import torch
     from torch import Tensor
 
@@ -23,6 +27,8 @@ with needs_extra("train"):
     from segue.learn.trainer import find_device, train
     from segue.models import ModelConfig
 
+STRUCTURE = ("model", "width", "depth", "sampler", "horizon", "history", "relative_to")
+"""The settings that fine-tuning cannot change."""
 SAMPLE_BATCHES = 32
 """The batches from which scales and the validation loss are estimated."""
 
@@ -35,14 +41,18 @@ class Recipe:
     policy: Cloning
     spec: Spec
     normalization: Normalization
+    start: str | None = None
+    """A hash of the weights that were fine-tuned."""
 
     def build(self, model: Any = None) -> GenerativePolicy:
         settings = self.policy
         if model is None:
-            model = ModelConfig(settings.model, settings.width, settings.depth).build(self.spec)
+            config = ModelConfig(settings.model, settings.width, settings.depth)
+            model = config.build(self.spec, prefixed=bool(settings.max_delay))
         units: dict[str, Any] = {
             "normalization": self.normalization,
             "relative_to": settings.relative_to,
+            "max_delay": settings.max_delay or 0,
         }
         if settings.sampler == "flow":
             return FlowPolicy(model, self.spec, settings.passes, **units)
@@ -51,17 +61,30 @@ class Recipe:
 
 
 def clone(
-    data: Dataset, checkpoint: str | Path, settings: Cloning, training: Training
+    data: Dataset,
+    checkpoint: str | Path,
+    settings: Cloning,
+    training: Training,
+    start: str | Path | None = None,
 ) -> tuple[GenerativePolicy, float | None]:
-    """Train, or resume, a policy. Give it with its loss on the held-out episodes, if any."""
+    """Train, or resume, a policy. Give it with its loss on the held-out episodes, if any.
+
+    `start` is a finished checkpoint to fine-tune. Its network and its scales are kept.
+    """
     check_writable(checkpoint)
+    base, kept = (None, {}) if start is None else load_policy(start)
+    if base is not None:
+        settings = _inheriting(settings, kept["policy"], start)
     spec, device = spec_of(data, settings.horizon, settings.history), find_device(training.device)
     seen, held = data.split(settings.held_out) if settings.held_out else (data, None)
     recipe = Recipe(data.fingerprint, settings, spec, Normalization())
     torch.manual_seed(training.seed)
     unscaled = recipe.build()
-    recipe = replace(recipe, normalization=_fit_scales(unscaled, seen, settings.batch))
     model: Any = unscaled.model
+    if base is None:
+        recipe = replace(recipe, normalization=_fit_scales(unscaled, seen, settings.batch))
+    else:
+        recipe = _adopting(recipe, model, base, start)
     policy = recipe.build(model).to(device)
     jitters = {
         key: settings.jitter * torch.tensor(scale.std, device=device)
@@ -78,6 +101,32 @@ def clone(
     train(model, loss, training, checkpoint, recipe=msgspec.to_builtins(recipe))
     score = None if held is None else _validate(policy, held, settings.batch, device)
     return policy.to("cpu"), score
+
+
+def _inheriting(settings: Cloning, earlier: Mapping[str, Any], start: object) -> Cloning:
+    """The settings that define a policy are the earlier run's, where left at their defaults."""
+    inherited = {}
+    for name in (*STRUCTURE, "passes", "max_delay"):
+        given = getattr(settings, name)
+        if given == getattr(Cloning, name):
+            inherited[name] = earlier.get(name)
+        elif name in STRUCTURE and given != earlier[name]:
+            raise ConfigError(
+                f"{start} has {name} = {earlier[name]!r}, and fine-tuning cannot make it "
+                f"{given!r}. Leave that option out."
+            )
+    return replace(settings, **inherited)  # type: ignore[arg-type]
+
+
+def _adopting(recipe: Recipe, model: Any, base: Any, start: object) -> Recipe:
+    """Give `model` the weights of the policy `base`, and the recipe its scales."""
+    specs = (msgspec.to_builtins(replace(each, inpaints=True)) for each in (base.spec, recipe.spec))
+    if change := difference(*specs):
+        raise ConfigError(f"{start} was trained on data with {change}, so it does not fit this.")
+    weights = base.model.state_dict()
+    model.load_state_dict(model.state_dict() | weights)
+    digest = hashlib.sha256(safetensors.torch.save(weights)).hexdigest()[:16]
+    return replace(recipe, normalization=base.normalization, start=digest)
 
 
 def load_policy(checkpoint: str | Path) -> tuple[GenerativePolicy, dict[str, Any]]:

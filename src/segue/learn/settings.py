@@ -71,6 +71,8 @@ class Cloning:
     """Ticks of observation that the policy sees."""
     relative_to: str | None = None
     """The observation from which position actions are measured."""
+    max_delay: int | None = None
+    """Training-time RTC: learn to continue up to this many committed actions, with no guidance."""
     batch: int = 256
     """Windows in each step."""
     jitter: float = 0.0
@@ -81,6 +83,8 @@ class Cloning:
     def __post_init__(self) -> None:
         check_int("batch", self.batch)
         check_int("passes", self.passes)
+        if self.max_delay is not None:
+            check_int("max_delay", self.max_delay)
         check_positive("jitter", self.jitter, or_zero=True)
         if not 0 <= self.held_out < 1:
             raise ConfigError(f"held_out must be at least 0 and below 1, not {self.held_out}.")

@@ -7,6 +7,7 @@ from torch import nn
 from segue.core.checks import check_int
 from segue.core.errors import ConfigError
 from segue.core.spec import Spec
+from segue.models.conditioning import PrefixReader
 from segue.models.mixer import Mixer
 from segue.models.mlp import ResidualMLP
 from segue.models.transformer import Transformer
@@ -37,6 +38,13 @@ class ModelConfig:
         if self.width % 8:
             raise ConfigError(f"width must be a multiple of 8, not {self.width}.")
 
-    def build(self, spec: Spec) -> nn.Module:
-        """A new network for `spec`, which must declare its observations."""
-        return MODELS[self.kind](spec, self.width, self.depth)
+    def build(self, spec: Spec, prefixed: bool = False) -> nn.Module:
+        """A new network for `spec`, which must declare its observations.
+
+        `prefixed` lets it read clean rows, for a policy with a `max_delay`.
+        """
+        model = MODELS[self.kind](spec, self.width, self.depth)
+        if prefixed:
+            rows = spec.horizon if self.kind == "mlp" else 1
+            model.prefix = PrefixReader(rows * (spec.actions.dim + 1), self.width)
+        return model

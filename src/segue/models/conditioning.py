@@ -51,10 +51,27 @@ class ObservationEncoder(nn.Module):
         return self.project(torch.cat([part.reshape(batch, -1) for part in parts], 1))
 
 
+class PrefixReader(nn.Module):
+    """The clean rows of x, and which they are, as `(B, tokens, width)` to add to the input.
+
+    That says all that a τ for each row would, and leaves τ a constant, so that an export still
+    folds every modulation. It starts at zero, so fine-tuning starts from the policy as it was.
+    """
+
+    def __init__(self, features: int, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(width, features))
+
+    def forward(self, x: Tensor, clean: Tensor) -> Tensor:
+        marked = torch.cat([x * clean, clean], -1)
+        return functional.linear(marked.reshape(len(x), -1, self.weight.shape[1]), self.weight)
+
+
 class Conditioned(nn.Module):
     """A network with an observation encoder and an embedding of τ, both `width` wide."""
 
     frequencies: Tensor
+    prefix: PrefixReader
 
     def __init__(self, spec: Spec, width: int) -> None:
         super().__init__()
@@ -106,10 +123,12 @@ class Stack(Conditioned):
         self.modulation = nn.Linear(width, 2 * width)
         self.write = nn.Linear(width, features)
 
-    def through(self, tokens: Tensor, tau: Tensor, context: Tensor) -> Tensor:
-        """`tokens` is `(B, T, features)`, and `context` broadcasts to `(B, T, width)`."""
+    def through(self, x: Tensor, tau: Tensor, context: Tensor, clean: Tensor | None) -> Tensor:
+        """`x` is `(B, T, features)`, and `context` broadcasts to `(B, T, width)`."""
         time = self.embed(tau)[:, None]
-        h = self.read(tokens) + context
+        h = self.read(x) + context
+        if clean is not None:
+            h = h + self.prefix(x, clean)
         for block in self.blocks:
             h = block(h, time)
         return self.write(modulated_norm(h, *self.modulation(time).chunk(2, -1)))

@@ -27,5 +27,7 @@ class Mixer(Stack):
             branches.append(feed_forward(width, 2 * width, bias=False))
         super().__init__(spec, width, spec.actions.dim, branches)
 
-    def forward(self, x: Tensor, tau: Tensor, context: Tensor) -> Tensor:
-        return self.through(x, tau, context[:, None])
+    def forward(
+        self, x: Tensor, tau: Tensor, context: Tensor, clean: Tensor | None = None
+    ) -> Tensor:
+        return self.through(x, tau, context[:, None], clean)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from segue.core.spec import Spec
-from segue.models.conditioning import ObservationEncoder, feed_forward, modulated_norm
+from segue.models.conditioning import ObservationEncoder, PrefixReader, feed_forward, modulated_norm
 
 TIME = 32
 """The width of τ's embedding. A wide one would cost more to train than all the blocks."""
@@ -19,6 +19,7 @@ class ResidualMLP(nn.Module):
     """
 
     frequencies: Tensor
+    prefix: PrefixReader
 
     def __init__(self, spec: Spec, width: int, depth: int) -> None:
         super().__init__()
@@ -40,12 +41,16 @@ class ResidualMLP(nn.Module):
         seen = self.observe(observation)
         return seen + self.digest(seen)
 
-    def forward(self, x: Tensor, tau: Tensor, context: Tensor) -> Tensor:
+    def forward(
+        self, x: Tensor, tau: Tensor, context: Tensor, clean: Tensor | None = None
+    ) -> Tensor:
         angles = tau[:, None] * self.frequencies
         time = self.time(torch.cat([angles.sin(), angles.cos()], -1))
         *each, last = self.modulation(time).chunk(len(self.blocks) + 1, -1)
         flat = x.flatten(1)
         h = self.read(flat) + context
+        if clean is not None:
+            h = h + self.prefix(x, clean)[:, 0]
         for block, modulation in zip(self.blocks, each, strict=True):
             h = h + block(modulated_norm(h, *modulation.chunk(2, -1)))
         output = self.write(modulated_norm(h, *last.chunk(2, -1))) + self.gate(time) * flat

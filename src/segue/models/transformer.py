@@ -32,5 +32,7 @@ class Transformer(Stack):
         super().__init__(spec, width, spec.actions.dim, branches)
         self.position = nn.Parameter(0.5 * torch.randn(spec.horizon, width))
 
-    def forward(self, x: Tensor, tau: Tensor, context: Tensor) -> Tensor:
-        return self.through(x, tau, context[:, None] + self.position)
+    def forward(
+        self, x: Tensor, tau: Tensor, context: Tensor, clean: Tensor | None = None
+    ) -> Tensor:
+        return self.through(x, tau, context[:, None] + self.position, clean)

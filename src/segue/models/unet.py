@@ -43,9 +43,13 @@ class UNet(Conditioned):
         self.up = nn.ModuleList(FiLMBlock(2 * size, size, 2 * width) for size in rising)
         self.write = nn.Conv1d(width, spec.actions.dim, 1)
 
-    def forward(self, x: Tensor, tau: Tensor, context: Tensor) -> Tensor:
+    def forward(
+        self, x: Tensor, tau: Tensor, context: Tensor, clean: Tensor | None = None
+    ) -> Tensor:
         condition = torch.cat([self.embed(tau), functional.silu(context)], 1)
         h, skips = self.down[0](x.mT, condition), []
+        if clean is not None:
+            h = h + self.prefix(x, clean).mT
         for halve, block in zip(self.halve, list(self.down)[1:], strict=True):
             skips.append(h)
             h = block(halve(h), condition)
