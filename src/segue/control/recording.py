@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from mcap.writer import IndexType, Writer
 from numpy.typing import NDArray
 
+from segue.control.container import Writer
 from segue.control.messages import FORMAT_VERSION, METADATA_NAME, TOPICS, Header, Picture
 from segue.core.errors import ConfigError
 from segue.core.files import set_aside
@@ -26,6 +26,7 @@ FLUSH_S = 0.2
 MOST_WAITING = 20_000
 """Messages kept for a slow disk: several minutes at 50 Hz. Later ones are dropped and counted."""
 MOST_WAITING_FRAMES = 64
+INLINE_WAITING = 256
 LARGEST_ARRAY = 4096
 """An observation with more numbers than this, or with three axes, is not recorded on every tick."""
 
@@ -57,8 +58,8 @@ def _plain(value: object) -> object:
 class TraceWriter:
     """Queues messages, and writes them from a thread of its own, or inline on the virtual clock.
 
-    Records go straight to the file, with no index, so memory stays flat and a killed process loses
-    only its last moments. An earlier file at `path` is kept under a numbered name.
+    Memory stays flat, and a killed process loses only its last moments and the index. An earlier
+    file at `path` is kept under a numbered name.
     """
 
     def __init__(self, path: str | os.PathLike[str], header: Header) -> None:
@@ -94,7 +95,7 @@ class TraceWriter:
             self._waiting.append((time_s, message))
         else:
             self.dropped += 1
-        if self._inline and len(self._waiting) >= 256:
+        if self._inline and len(self._waiting) >= INLINE_WAITING:
             self._flush()
 
     def write_images(self, time_s: float, observation: Mapping[str, Any]) -> None:
@@ -122,8 +123,9 @@ class TraceWriter:
             self._flush()
             self._closing.wait(FLUSH_S)
         self._flush(last=True)
-        with suppress(OSError):  # _flush has reported it
-            self._file.close()
+        with suppress(OSError), self._file:  # _flush has reported it
+            if self._mcap is not None:
+                self._mcap.close()
 
     def _flush(self, last: bool = False) -> None:
         try:
@@ -139,17 +141,8 @@ class TraceWriter:
 
     def _drain(self, last: bool) -> None:
         if self._mcap is None:
-            self._mcap = Writer(
-                self._file,
-                use_chunking=False,
-                index_types=IndexType.METADATA,
-                enable_data_crcs=True,
-            )
-            self._mcap.start(library="segue")
-            header = self._encode(self._header).decode()
-            self._mcap.add_metadata(
-                METADATA_NAME, {"version": str(FORMAT_VERSION), "header": header}
-            )
+            about = {"version": str(FORMAT_VERSION), "header": self._encode(self._header).decode()}
+            self._mcap = Writer(self._file, self.path.parent, METADATA_NAME, about)
         for _ in range(len(self._waiting)):
             time_s, message = self._waiting.popleft()
             self._add(self._mcap, TOPICS[type(message)], self._ns(time_s), message)
@@ -159,7 +152,8 @@ class TraceWriter:
             self._add(self._mcap, f"/image/{frame.key}", time_ns, _picture(time_ns, frame))
         if last:
             self._mcap.finish()
-        self._file.flush()
+        else:
+            self._mcap.flush()
 
     def _ns(self, time_s: float) -> int:
         return self._header.start_ns + max(0, round((time_s - self._origin_s) * 1e9))
@@ -168,11 +162,22 @@ class TraceWriter:
         if topic not in self._channels:
             kind = type(message)
             name = "foxglove.CompressedImage" if kind is Picture else f"segue.{kind.__name__}"
-            schema = msgspec.json.schema(kind)
-            schema |= schema["$defs"][kind.__name__]  # viewers expect the fields at the top
-            schema_id = mcap.register_schema(name, "jsonschema", self._encode(schema))
-            self._channels[topic] = mcap.register_channel(topic, "json", schema_id)
-        mcap.add_message(self._channels[topic], time_ns, self._encode(message), time_ns)
+            example = msgspec.to_builtins(message, builtin_types=(bytes,), enc_hook=_plain)
+            self._channels[topic] = mcap.channel(topic, name, self._encode(_schema(example)))
+        mcap.add(self._channels[topic], time_ns, self._encode(message))
+
+
+def _schema(example: object) -> dict[str, Any] | None:
+    """As much of a JSON schema as Foxglove's reader takes: no references, no arrays of arrays."""
+    if isinstance(example, dict):
+        fields = {key: schema for key, value in example.items() if (schema := _schema(value))}
+        return {"type": "object", "properties": fields}
+    if isinstance(example, list | tuple):
+        items = None if not example or isinstance(example[0], list | tuple) else _schema(example[0])
+        return items and {"type": "array", "items": items}
+    if isinstance(example, bytes):
+        return {"type": "string", "contentEncoding": "base64"}
+    return {"type": {str: "string", bool: "boolean"}.get(type(example), "number")}
 
 
 def _picture(time_ns: int, frame: Frame) -> Picture:

@@ -4,6 +4,7 @@ import tempfile
 import weakref
 from array import array
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any, TypeVar, overload
 
 import msgspec
@@ -20,17 +21,18 @@ MOST_IN_MEMORY = 2**23
 
 
 class Stored(Sequence[tuple[float, T]]):
-    """Messages of one type, each with its time in seconds since recording began."""
+    """Messages of one type in order of time, each with its seconds since recording began."""
 
     def __init__(self, kind: type[T], source: str) -> None:
         self._kind, self._source = kind, source
-        self._time_s, self._ends = array("d"), array("q", [0])
+        self._time_s, self._edges = array("d"), array("q", [0])
         self._file = tempfile.SpooledTemporaryFile(MOST_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
-    def append(self, time_s: float, json: bytes) -> None:
-        self._time_s.append(time_s)
-        self._ends.append(self._ends[-1] + self._file.write(json))
+    def extend(self, times_s: list[float], json: list[bytes]) -> None:
+        self._time_s.fromlist(times_s)
+        self._edges.extend(accumulate(map(len, json), initial=self._edges.pop()))
+        self._file.write(b"".join(json))
 
     @property
     def time_s(self) -> NDArray[np.float64]:
@@ -39,6 +41,9 @@ class Stored(Sequence[tuple[float, T]]):
 
     def __len__(self) -> int:
         return len(self._time_s)
+
+    def __iter__(self) -> Iterator[tuple[float, T]]:
+        return self.read_as(self._kind)
 
     @overload
     def __getitem__(self, index: int) -> tuple[float, T]: ...
@@ -52,10 +57,10 @@ class Stored(Sequence[tuple[float, T]]):
 
     def read_as(self, kind: type[U], rows: range | None = None) -> Iterator[tuple[float, U]]:
         """Decode as a struct that names only the fields wanted, which is much quicker."""
+        decode, edges = msgspec.json.Decoder(kind).decode, self._edges
         for row in range(len(self)) if rows is None else rows:
-            self._file.seek(self._ends[row])
-            json = self._file.read(self._ends[row + 1] - self._ends[row])
+            self._file.seek(edges[row])
             try:
-                yield self._time_s[row], msgspec.json.decode(json, type=kind)
+                yield self._time_s[row], decode(self._file.read(edges[row + 1] - edges[row]))
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 raise FormatError(f"{self._source} has a damaged message: {error}") from error

@@ -1,21 +1,27 @@
 """Reading a trace back, even one whose writer was killed."""
 
+import functools
+import logging
+import operator
 import os
 import struct
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from io import BufferedReader
+from itertools import chain
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
-from mcap.exceptions import EndOfFile, McapError
-from mcap.records import Channel, Footer, McapRecord, Message, Metadata
-from mcap.stream_reader import StreamReader
+from mcap.exceptions import McapError
+from mcap.records import Metadata
 from numpy.typing import NDArray
+from zstandard import ZstdError
 
+from segue.control.container import Reader
 from segue.control.messages import (
     FORMAT_VERSION,
     METADATA_NAME,
@@ -34,6 +40,13 @@ from segue.core.task import Scene
 T = TypeVar("T")
 Timed = list[tuple[float, T]]
 """Messages, each with its time in seconds since recording began."""
+
+log = logging.getLogger("segue")
+_decode_ticks = msgspec.json.Decoder(list[Tick]).decode
+_DAMAGE = (
+    *(FormatError, McapError, ZstdError, msgspec.DecodeError, struct.error),
+    *(ValueError, KeyError, OverflowError, RecursionError),
+)
 
 
 @dataclass(frozen=True)
@@ -64,124 +77,117 @@ class _Columns:
     """Ticks, gathered into flat buffers so that memory is that of the numbers alone."""
 
     def __init__(self) -> None:
-        self.time_s, self.indices, self.actions = array("d"), array("q"), array("d")
+        self.time_s, self.actions = array("d"), array("d")
+        self.step, self.tick, self.chunk, self.row = (array("q") for _ in range(4))
         self.numbers: dict[str, tuple[int, array[float]]] = {}
         self.texts: dict[str, Timed[str]] = defaultdict(list)
 
-    def add(self, time_s: float, tick: Tick) -> None:
-        rows = len(self.time_s)
-        for key, value in tick.observation.items():
-            if isinstance(value, str):
-                if not self.texts[key] or self.texts[key][-1][1] != value:
-                    self.texts[key].append((time_s, value))
-                continue
-            flat, known = value if isinstance(value, list) else [value], self.numbers.get(key)
-            if known and len(flat) == known[0] and len(known[1]) == rows * known[0]:
-                try:
-                    known[1].fromlist(flat)  # the usual case, several times quicker than NumPy
-                    continue
-                except TypeError:
-                    pass
-            self._add_numbers(key, value)
-        self.time_s.append(time_s)
-        self.indices.fromlist([tick.step, tick.tick, tick.chunk, tick.row])
-        self.actions.fromlist(tick.action)
+    def extend(self, times_s: list[float], ticks: list[Tick]) -> None:
+        seen = [tick.observation for tick in ticks]
+        for key in dict.fromkeys(chain.from_iterable(seen)):
+            values = [each.get(key) for each in seen]
+            if not self._extend_evenly(key, times_s[0], values):
+                for row, value in enumerate(values):
+                    self._add(key, len(self.time_s) + row, times_s[row], value)
+        self.time_s.fromlist(times_s)
+        self.step.fromlist([tick.step for tick in ticks])
+        self.tick.fromlist([tick.tick for tick in ticks])
+        self.chunk.fromlist([tick.chunk for tick in ticks])
+        self.row.fromlist([tick.row for tick in ticks])
+        self.actions.frombytes(_packed([tick.action for tick in ticks]))
 
-    def _add_numbers(self, key: str, value: Any) -> None:
-        """Numbers that are new, nested, missing or of another size."""
+    def _extend_evenly(self, key: str, time_s: float, values: list[Any]) -> bool:
+        """The usual cases: one text throughout, or as many numbers on every tick."""
+        if isinstance(first := values[0], str):
+            if even := values.count(first) == len(values):
+                self._add(key, len(self.time_s), time_s, first)
+            return even
         try:
-            numbers = np.array(value, float)
-        except (
-            ValueError,
-            TypeError,
-        ):  # a list of text, which is there for other readers of the file
-            return
-        size, _ = self.numbers.setdefault(key, (numbers.size, array("d")))
-        if numbers.size == size:
-            self._filled(key).frombytes(numbers.tobytes())
+            size, numbers = np.size(first), _packed(values)
+        except (ValueError, TypeError, struct.error):
+            return False
+        if even := size == self.numbers.setdefault(key, (size, array("d")))[0]:
+            self._filled(key, len(self.time_s)).frombytes(numbers)
+        return even
 
-    def _filled(self, key: str) -> "array[float]":
+    def _add(self, key: str, row: int, time_s: float, value: Any) -> None:
+        if isinstance(value, str):
+            if not self.texts[key] or self.texts[key][-1][1] != value:
+                self.texts[key].append((time_s, value))
+        elif value is not None:
+            with suppress(ValueError, TypeError):  # a list of text is for other readers of the file
+                numbers = np.array(value, float)
+                if numbers.size == self.numbers.setdefault(key, (numbers.size, array("d")))[0]:
+                    self._filled(key, row).frombytes(numbers.tobytes())
+
+    def _filled(self, key: str, rows: int) -> "array[float]":
         size, column = self.numbers[key]
-        column.extend([np.nan] * (len(self.time_s) * size - len(column)))
+        column.extend(array("d", [np.nan]) * (rows * size - len(column)))
         return column
 
     def observations(self) -> dict[str, NDArray[np.float64]]:
+        rows = len(self.time_s)
         return {
-            key: np.asarray(self._filled(key)).reshape(len(self.time_s), size)
+            key: np.asarray(self._filled(key, rows)).reshape(rows, size)
             for key, (size, _) in self.numbers.items()
         }
+
+
+def _packed(rows: list[Any]) -> bytes:
+    """Even rows of numbers as doubles, several times quicker than NumPy converts them."""
+    while rows and isinstance(rows[0], list):
+        if len(set(map(len, rows))) > 1:
+            raise ValueError("its rows differ in length.")
+        rows = functools.reduce(operator.iadd, rows, [])
+    return struct.pack(f"{len(rows)}d", *rows)
 
 
 def read_trace(path: str | os.PathLike[str]) -> Trace:
     """Read all that was written. A damaged file, or one of a newer release, is a `FormatError`."""
     try:
         with Path(path).open("rb") as file:
-            return _read(file, str(path))
-    except (McapError, FormatError, ValueError, KeyError, OverflowError, RecursionError) as error:
+            trace = _read(file, str(path))
+    except _DAMAGE as error:
         raise FormatError(f"{path} is not a readable Segue trace: {error}") from error
+    if not trace.complete:
+        log.warning("%s is cut short, as after a crash. It has %d steps.", path, len(trace.step))
+    return trace
 
 
-def _records(file: IO[bytes]) -> Iterator[McapRecord]:
-    """Every whole record. The library hands over a message that the file's end cut short."""
-    held = None
-    try:
-        for record in StreamReader(file, validate_crcs=True, record_size_limit=2**28).records:
-            if held is not None:
-                yield held
-            held = record
-    except (EndOfFile, struct.error):
-        if isinstance(held, Message):
-            try:
-                msgspec.json.decode(held.data)
-            except msgspec.DecodeError:
-                return
-    if held is not None:
-        yield held
-
-
-def _read(file: IO[bytes], source: str) -> Trace:
-    header, complete, columns = None, False, _Columns()
-    events: Timed[Event] = []
-    stored: dict[type, Stored[Any]] = {
-        kind: Stored(kind, source) for kind in (Asked, Answered, Scene, Picture)
+def _read(file: BufferedReader, source: str) -> Trace:
+    header, reader, columns = None, Reader(file), _Columns()
+    stored: dict[str, Stored[Any]] = {
+        topic: Stored(kind, source) for kind, topic in TOPICS.items() if kind is not Tick
     }
-    decode_tick = msgspec.json.Decoder(Tick).decode
-    decode_event = msgspec.json.Decoder(Event).decode
-    takers: dict[str, Callable[[float, bytes], None]] = {
-        TOPICS[Tick]: lambda time_s, json: columns.add(time_s, decode_tick(json)),
-        TOPICS[Event]: lambda time_s, json: events.append((time_s, decode_event(json))),
-        **{TOPICS[kind]: messages.append for kind, messages in stored.items()},
-    }
-    channels: dict[int, Callable[[float, bytes], None]] = {}
-    for record in _records(file):
-        if isinstance(record, Message) and header and record.channel_id in channels:
-            channels[record.channel_id]((record.log_time - header.start_ns) / 1e9, record.data)
-        elif isinstance(record, Channel):
-            if (topic := "/" + record.topic.lstrip("/").partition("/")[0]) in takers:
-                channels[record.id] = takers[topic]
-        elif isinstance(record, Metadata) and record.name == METADATA_NAME:
-            header = _header(record)
-        elif isinstance(record, Footer):
-            complete = True
+    for found in reader:
+        if isinstance(found, Metadata):
+            header = _header(found) if found.name == METADATA_NAME else header
+            continue
+        if header is None:
+            break
+        times_s = [(time_ns - header.start_ns) / 1e9 for time_ns in found.times_ns]
+        if found.topic == TOPICS[Tick]:
+            columns.extend(times_s, _decode_ticks(b"[%b]" % b",".join(found.json)))
+        elif found.topic in stored:
+            stored[found.topic].extend(times_s, found.json)
     if header is None:
         raise FormatError("it has no Segue header.")
-    step, tick, chunk, row = np.asarray(columns.indices).reshape(-1, 4).T
     return Trace(
         header=header,
         time_s=np.asarray(columns.time_s),
-        step=step,
-        tick=tick,
-        chunk=chunk,
-        row=row,
-        actions=np.asarray(columns.actions).reshape(len(step), header.spec.actions.dim),
+        step=np.asarray(columns.step),
+        tick=np.asarray(columns.tick),
+        chunk=np.asarray(columns.chunk),
+        row=np.asarray(columns.row),
+        actions=np.asarray(columns.actions).reshape(len(columns.step), header.spec.actions.dim),
         observations=columns.observations(),
         texts=dict(columns.texts),
-        requests=stored[Asked],
-        answers=stored[Answered],
-        events=events,
-        scenes=stored[Scene],
-        pictures=stored[Picture],
-        complete=complete,
+        requests=stored[TOPICS[Asked]],
+        answers=stored[TOPICS[Answered]],
+        events=list(stored[TOPICS[Event]]),
+        scenes=stored[TOPICS[Scene]],
+        pictures=stored[TOPICS[Picture]],
+        complete=reader.complete,
     )
 
 
