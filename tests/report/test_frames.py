@@ -36,7 +36,7 @@ def test_a_trace_cut_anywhere_shows_the_steps_that_it_kept(tmp_path):
         steps, window = len(run.time_s), Window(0, run.end_s)
         kept.add(steps)
         assert figures(run, acceleration_norm(run))["Duration"].endswith("cut short")
-        assert curves(run, [window])[0]["dims"][0][1].tolist() == whole.actions[:steps, 0].tolist()
+        assert curves(run, window)["dims"][0][1].tolist() == whole.actions[:steps, 0].tolist()
         assert sum(box.fill.startswith("sent") for box in boxes(run, window)) == steps
         if run.trace.scenes:
             assert len(reel(run, window)["frames"]) == steps + 1

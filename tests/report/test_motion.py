@@ -3,9 +3,10 @@ import pytest
 
 import segue
 from segue.control.messages import Event, Tick
+from segue.report import motion
 from segue.report.figures import figures
 from segue.report.moments import moments, overview
-from segue.report.motion import acceleration_norm, motion
+from segue.report.motion import acceleration_norm, positions, rates
 from tests.report.recorded import commands, record, run_of, written
 from tests.scripted import Scripted
 
@@ -16,12 +17,12 @@ def test_each_kind_of_command_gives_the_motion_of_a_steady_push(tmp_path):
     actions = np.stack([1.5 * SECONDS**2, 3 * SECONDS, SECONDS > 1], 1).tolist()
     kind = ("position", "delta", "position")
     run = run_of(commands(tmp_path / "a.mcap", actions, kind=kind, discrete=(2,)))
-    target, delta, gripper = (motion(run, dim) for dim in range(3))
-    for each in (target, delta):
-        assert each.acceleration[2:] == pytest.approx(3)
-        assert each.velocity[1:] == pytest.approx(3 * SECONDS[1:], abs=0.08)
-        assert each.position == pytest.approx(1.5 * SECONDS**2, abs=0.15)
-    assert np.isnan(gripper.velocity).all()
+    position, (velocity, acceleration) = positions(run, range(40)), rates(run, range(40))
+    for dim in (0, 1):
+        assert acceleration[2:, dim] == pytest.approx(3)
+        assert velocity[1:, dim] == pytest.approx(3 * SECONDS[1:], abs=0.08)
+        assert position[:, dim] == pytest.approx(1.5 * SECONDS**2, abs=0.15)
+    assert np.isnan(velocity[:, 2]).all()
     assert acceleration_norm(run)[2:] == pytest.approx(3 * np.sqrt(2))
 
 
@@ -29,7 +30,18 @@ def test_a_reset_is_no_jump(tmp_path):
     actions, ticks = [[0.0, 1.0]] * 5 + [[9.0, 1.0]] * 5, [*range(5)] * 2
     run = run_of(commands(tmp_path / "a.mcap", actions, ticks, kind=("position", "delta")))
     assert not acceleration_norm(run).any()
-    assert motion(run, 1).position == pytest.approx((np.array(ticks) + 1) / 20)
+    assert positions(run, range(10))[:, 1] == pytest.approx((np.array(ticks) + 1) / 20)
+
+
+def test_any_part_of_a_run_has_the_motion_of_the_whole(tmp_path, monkeypatch):
+    actions, ticks = np.random.default_rng(0).normal(size=(12, 2)).tolist(), [*range(6)] * 2
+    run = run_of(commands(tmp_path / "a.mcap", actions, ticks, kind=("position", "delta")))
+    whole = np.array([positions(run, range(12)), *rates(run, range(12))])
+    for first in range(12):
+        part = [positions(run, range(first, 12)), *rates(run, range(first, 12))]
+        np.testing.assert_allclose(part, whole[:, first:])
+    monkeypatch.setattr(motion, "BLOCK_NUMBERS", 10)
+    np.testing.assert_allclose(acceleration_norm(run), np.sqrt(np.nansum(whole[2] ** 2, 1)))
 
 
 def test_seams_and_holds_are_where_the_executor_put_them(tmp_path):

@@ -55,6 +55,12 @@ def test_a_blocking_wait_takes_its_real_time(tmp_path):
     assert wait.label == "Waiting for the policy"
 
 
+def test_a_lane_says_when_its_run_has_ended(tmp_path):
+    run = run_of(record(tmp_path / "a.mcap", segue.Blend(), steps=10, outcome=None))
+    assert [box.label for box in boxes(run, Window(5, 6))] == ["Ended at 0.50 s"]
+    assert run.look.name == "run (Blend)"
+
+
 @settings(max_examples=30)
 @given(
     st.sampled_from(
@@ -68,7 +74,7 @@ def test_any_window_shows_just_what_the_whole_run_does(strategy, delays, start_s
         trace = record(Path(folder, "a.mcap"), strategy, 60, delays, outcome=None)
 
     def sent(found):
-        return [box for box in found if start_s < box.start_s < start_s + 0.5]
+        return [box for box in found if start_s < box.start_s < min(start_s + 0.5, 2.99)]
 
     whole = drawn(trace)
     assert sent(boxes(run_of(trace), Window(start_s, start_s + 0.5))) == sent(whole)

@@ -6,8 +6,9 @@ from PIL import Image, ImageColor
 import segue
 from segue.report import write_animation, write_pipeline
 from segue.report.style import COLOURS
+from segue.report.video.bars import Bars
 from segue.report.video.encode import encode
-from tests.report.recorded import blocked, commands, puck, record
+from tests.report.recorded import blocked, commands, puck, record, run_of
 
 
 def decoded(path):
@@ -73,3 +74,11 @@ def test_an_interrupted_film_leaves_the_earlier_one(tmp_path):
     with pytest.raises(OSError, match="FFmpeg"):
         encode(path, iter([Image.new("RGB", (15, 15))]))  # H.264 refuses an odd size
     assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"earlier"]
+
+
+def test_bars_carry_their_joints_names_or_else_numbers(tmp_path):
+    names = ["shoulder", "elbow", "wrist", "gripper"]
+    bars = Bars(run_of(commands(tmp_path / "a.mcap", [[0.0] * 4, [1.0] * 4], names=names)))
+    assert list(bars.labels(100).values()) == names
+    assert bars.labels(8) == {0: "0", 2: "2"}
+    assert np.ptp(np.asarray(bars.picture(0, 400, 150))[-18:]) > 100  # there is type under them

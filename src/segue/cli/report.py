@@ -18,7 +18,7 @@ def main(
     start: float | None = None,
     seconds: float | None = None,
     speed: float = 1.0,
-    title: str = "Segue report",
+    title: str | None = None,
     note: str = "",
 ) -> None:
     """Turn traces, a sweep's results or both into one self-contained page, and films on request.
@@ -32,7 +32,7 @@ def main(
         start: Seconds from the first command at which the films begin. The page shows it too.
         seconds: How much to film from there.
         speed: The video's speed; 0.5 is slow motion.
-        title: The page's name.
+        title: The page's name. By default, the names of the files.
         note: A caveat, shown under the headline.
     """
     from segue.control.trace import read_trace
@@ -56,6 +56,8 @@ def main(
     # File names are the labels, unless two are alike.
     alike = len({path.stem for path in traces}) < len(set(traces))
     read = {str(path) if alike else path.stem: read_trace(path) for path in traces}
+    if title is None:
+        title = f"Segue report: {', '.join(path.name for path in (*traces, results) if path)}"
     write_page(
         out, traces=read, results=rows, title=title, note=note, start_s=start, seconds=seconds
     )

@@ -16,13 +16,12 @@ MOST_TEXTS = 3
 def figures(run: Run, acceleration: Floats) -> dict[str, str]:
     """By name. A figure that the trace cannot give is empty."""
     trace, header, steps = run.trace, run.trace.header, len(run.time_s)
-    fates: Counter[str] = Counter(reply.fate for _, reply in run.replies)
+    fates: Counter[str] = Counter(run.replies["fate"])
     outcomes = Counter(run.outcomes.values())
-    latency_ms = [reply.latency_ms for _, reply in run.timed_replies]
-    delays = [reply.delay for _, reply in run.timed_replies]
-    intervals_ms = np.diff(run.time_s)[~run.starts[1:]] * 1e3
-    held, wall = int(run.holds.sum()), header.clock == "wall" and len(intervals_ms) > 0
-    paused_s = (np.diff(run.time_s)[run.pauses[:-1]] - run.period_s).sum()
+    latency_ms, delays = run.timed_replies["latency_ms"], run.timed_replies["delay"]
+    gaps_s = np.diff(run.time_s)
+    paused_s, intervals_s = (gaps_s[run.pauses[:-1]] - run.period_s).sum(), gaps_s[~run.starts[1:]]
+    held, wall = int(run.holds.sum()), header.clock == "wall" and len(intervals_s) > 0
     settings = ", ".join(f"{name}={value}" for name, value in header.settings.items())
     return {
         "Outcome": _counted(outcomes),
@@ -36,12 +35,12 @@ def figures(run: Run, acceleration: Floats) -> dict[str, str]:
         else "",
         "Delay in ticks, P50 / P99": _percentiles(delays, (50, 99), "{:.0f}"),
         "Latency in ms, P50 / P99": _percentiles(latency_ms, (50, 99), "{:.1f}"),
-        "Tick interval in ms, P50 / P99": _percentiles(intervals_ms, (50, 99), "{:.1f}")
+        "Tick interval in ms, P50 / P99": _percentiles(intervals_s * 1e3, (50, 99), "{:.1f}")
         if wall
         else "",
         "Acceleration, RMS / peak": " / ".join(
             np.format_float_positional(value, 3, fractional=False, trim="-")
-            for value in (np.sqrt(np.mean(acceleration**2)), acceleration.max())
+            for value in (np.sqrt(acceleration @ acceleration / steps), acceleration.max())
         )
         if steps
         else "",
@@ -66,7 +65,7 @@ def table(columns: Sequence[dict[str, str]]) -> dict[str, list[str]]:
     return {name: cells for name, cells in rows.items() if any(cells)}
 
 
-def _percentiles(values: Sequence[float] | Floats, which: Sequence[int], form: str) -> str:
+def _percentiles(values: Floats, which: Sequence[int], form: str) -> str:
     return " / ".join(map(form.format, np.percentile(values, which))) if len(values) else ""
 
 

@@ -62,8 +62,7 @@ def frames(run: Run, window: Window) -> Iterator[Frame]:
             phase = outcome if outcome in OUTCOMES else "ended"
             yield frame(until_s, phase, f"{outcome.capitalize()} at {clock_text(until_s)}", row)
         elif row + 1 == len(run.time_s):
-            how = "Ended" if trace.complete else "Cut short"
-            yield frame(until_s, "ended", f"{how} at {clock_text(until_s)}", row)
+            yield frame(until_s, "ended", run.ending, row)
         elif run.pauses[row]:
             yield frame(until_s, "wait", run.pause_text(row), row)
 

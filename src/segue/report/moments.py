@@ -1,6 +1,7 @@
 """Which parts of a long run a page shows in full, and the overview of all the rest."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -52,8 +53,9 @@ def _troubles(run: Run, acceleration: Floats) -> Iterator[tuple[str, float, floa
     if run.pauses.any():
         gaps_s = np.diff(run.time_s)
         yield "Longest pause", gaps_s.max(), float(run.time_s[gaps_s.argmax()])
-    if run.timed_replies:
-        yield "Slowest request", *max((r.latency_ms, t) for t, r in run.timed_replies)
+    if len(replies := run.timed_replies):
+        slowest = replies[replies["latency_ms"].argmax()]
+        yield "Slowest request", float(slowest["latency_ms"]), float(slowest["time_s"])
     for time_s, event in run.events:
         if event.kind not in ROUTINE:
             yield "First fallback", -time_s, time_s
@@ -63,24 +65,21 @@ def _troubles(run: Run, acceleration: Floats) -> Iterator[tuple[str, float, floa
 def overview(run: Run, acceleration: Floats, end_s: float) -> dict[str, Any]:
     """The whole run in `BINS` bins. Each keeps its worst value, so that no spike is lost."""
 
-    def bins_of(time_s: Floats) -> NDArray[np.intp]:
-        return np.clip(time_s * (BINS / end_s), 0, BINS - 1).astype(np.intp)
+    def edges(time_s: Floats) -> NDArray[np.intp]:
+        inner = np.searchsorted(time_s, np.arange(1, BINS) * (end_s / BINS))
+        return np.r_[0, inner, len(time_s)]
 
-    def worst(bins: NDArray[np.intp], values: Floats) -> Floats:
-        found = np.full(BINS, np.nan)
-        np.fmax.at(found, bins, values)
-        return found.round(3)
+    def worst(time_s: Floats, values: Floats) -> Floats:
+        spans = pairwise(edges(time_s))
+        return np.round([values[a:b].max() if a < b else np.nan for a, b in spans], 3)
 
-    steps = bins_of(run.time_s)
-    replied_s, latency_ms = (
-        np.array([(t, reply.latency_ms) for t, reply in run.timed_replies]).reshape(-1, 2).T
-    )
+    replies = run.timed_replies
     return {
         "time": ((np.arange(BINS) + 0.5) * end_s / BINS).round(3),
         "series": {
-            "Slowest request (ms)": worst(bins_of(replied_s), latency_ms),
-            "Longest tick (ms)": worst(steps[1:], np.diff(run.time_s) * 1e3),
-            "Steps held": np.bincount(steps[run.holds], minlength=BINS),
-            "Peak acceleration": worst(steps, acceleration),
+            "Slowest request (ms)": worst(replies["time_s"], replies["latency_ms"]),
+            "Longest tick (ms)": worst(run.time_s[1:], np.diff(run.time_s) * 1e3),
+            "Steps held": np.diff(edges(run.time_s[run.holds])),
+            "Peak acceleration": worst(run.time_s, acceleration),
         },
     }

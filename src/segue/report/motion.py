@@ -1,6 +1,6 @@
 """Position, velocity and acceleration, as the commands imply them."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,44 +9,47 @@ from segue.report.runs import Run, Window
 
 Floats = NDArray[np.float64]
 
-
-class Motion(NamedTuple):
-    """One value per step, and NaN where there is none."""
-
-    position: Floats
-    velocity: Floats
-    acceleration: Floats
+BLOCK_NUMBERS = 2**15
+"""A long run is differenced this many numbers at a time, which fit in the processor's cache."""
 
 
-def motion(run: Run, dim: int) -> Motion:
-    """One dimension's motion.
+def rates(run: Run, rows: range) -> tuple[Floats, Floats]:
+    """Velocity and acceleration, each `(rows, dim)` with NaN where there is none.
 
-    A position target is differenced twice. A delta command is read as a velocity: it is summed
-    from each start, and differenced once. A discrete command has no rates. Differences are per
-    tick, scaled to seconds, so that the jitter of the wall clock does not pass for motion.
+    A position target is differenced twice. A delta command is read as a velocity, and differenced
+    once. A discrete command has no rates. Differences are per tick, scaled to seconds, so that the
+    jitter of the wall clock does not pass for motion.
     """
-    space, command = run.trace.header.spec.actions, run.trace.actions[:, dim]
+    lead = min(rows.start, 2)
+    cut, space = slice(rows.start - lead, rows.stop), run.trace.header.spec.actions
+    per_s = np.where(run.starts[cut] | run.over[cut], np.nan, 1 / run.period_s)[:, None]
 
     def rate(values: Floats) -> Floats:
-        return np.where(run.starts | run.over, np.nan, np.diff(values, prepend=0) / run.period_s)
+        return np.diff(values, axis=0, prepend=0) * per_s
 
-    if space.is_discrete[dim]:
-        nothing = np.full_like(command, np.nan)
-        return Motion(command, nothing, nothing)
-    if space.is_position[dim]:
-        velocity = rate(command)
-        return Motion(command, velocity, rate(velocity))
-    total = np.cumsum(command)
-    before_start = (total - command)[run.starts][np.cumsum(run.starts) - 1]
-    return Motion((total - before_start) * run.period_s, command, rate(command))
+    command = run.trace.actions[cut]
+    velocity = np.where(space.is_position, rate(command), command)
+    velocity[:, space.is_discrete] = np.nan
+    return velocity[lead:], rate(velocity)[lead:]
+
+
+def positions(run: Run, rows: range) -> Floats:
+    """`(rows, dim)`. A delta command is summed from the last start."""
+    actions, cut = run.trace.actions, slice(rows.start, rows.stop)
+    total = actions[np.flatnonzero(run.starts[: rows.start + 1])[-1] : rows.start].sum(0)
+    first, *later = np.split(actions[cut], np.flatnonzero(run.starts[cut]))
+    sums = np.concatenate([total + first.cumsum(0), *(part.cumsum(0) for part in later)])
+    return np.where(run.trace.header.spec.actions.is_delta, sums * run.period_s, actions[cut])
 
 
 def acceleration_norm(run: Run) -> Floats:
     """The Euclidean norm over the continuous dimensions, and 0 where it is not defined."""
-    squares = np.zeros(len(run.time_s))
-    for dim in range(run.trace.header.spec.actions.dim):
-        squares += np.nan_to_num(motion(run, dim).acceleration, copy=False) ** 2
-    return np.sqrt(squares)
+    steps, dim = run.trace.actions.shape
+    norm, block = np.empty(steps), max(BLOCK_NUMBERS // dim, 1)
+    for first in range(0, steps, block):
+        _, acceleration = rates(run, range(first, min(first + block, steps)))
+        norm[first : first + block] = np.sqrt(np.fmax(acceleration**2, 0) @ np.ones(dim))
+    return norm
 
 
 def dimensions(run: Run) -> list[dict[str, str]]:
@@ -56,24 +59,17 @@ def dimensions(run: Run) -> list[dict[str, str]]:
     return [{"name": name, "kind": str(kind)} for name, kind in zip(names, kinds, strict=True)]
 
 
-def curves(run: Run, windows: list[Window]) -> list[dict[str, Any]]:
-    """For each window: the times, seams and stops, and every dimension's three curves."""
-    cuts = [slice(rows.start, rows.stop) for rows in map(run.steps, windows)]
-    charts: list[dict[str, Any]] = [
-        {
-            "time": run.time_s[cut].round(4),
-            "seams": np.flatnonzero(run.seams[cut]),
-            "holds": np.flatnonzero(run.holds[cut]),
-            "pauses": np.flatnonzero(run.pauses[cut]),
-            "dims": [],
-        }
-        for cut in cuts
-    ]
-    for dim in range(run.trace.header.spec.actions.dim):
-        whole = motion(run, dim)
-        for chart, cut in zip(charts, cuts, strict=True):
-            chart["dims"].append([_five_digits(curve[cut]) for curve in whole])
-    return charts
+def curves(run: Run, window: Window) -> dict[str, Any]:
+    """The times, seams and stops, and every dimension's position, velocity and acceleration."""
+    rows = run.steps(window)
+    cut, motion = slice(rows.start, rows.stop), np.array([positions(run, rows), *rates(run, rows)])
+    return {
+        "time": run.time_s[cut].round(4),
+        "seams": np.flatnonzero(run.seams[cut]),
+        "holds": np.flatnonzero(run.holds[cut]),
+        "pauses": np.flatnonzero(run.pauses[cut]),
+        "dims": [list(map(_five_digits, three)) for three in motion.transpose(2, 0, 1)],
+    }
 
 
 def _five_digits(values: Floats) -> Floats:

@@ -37,7 +37,7 @@ class Group:
 
     @property
     def filmed(self) -> list[Run]:
-        return [run for run in self.runs if _filmed(run)]
+        return [run for run in self.runs if run.filmed]
 
     @property
     def clocks(self) -> list[str]:
@@ -131,19 +131,15 @@ def _group(name: str, everyone: Sequence[Run], asked: Window | None, with_motion
                 **run.look._asdict(),
                 "period": run.period_s,
                 "dimensions": dimensions(run),
-                "reels": [reel(run, window) for window in shown] if _filmed(run) else None,
+                "reels": [reel(run, window) for window in shown] if run.filmed else None,
                 "boxes": [[_short(box) for box in pipeline.boxes(run, each)] for each in shown],
-                "curves": curves(run, list(shown)) if with_motion else None,
+                "curves": [curves(run, window) for window in shown] if with_motion else None,
                 "overview": overview(run, norm, max(r.end_s for r in runs)) if long else None,
             }
             for run, norm in zip(runs, norms, strict=True)
         ],
     }
     return Group(name, runs, shown, [run.look for run in everyone], table, data)
-
-
-def _filmed(run: Run) -> bool:
-    return bool(run.trace.scenes or run.trace.pictures)
 
 
 def _short(box: pipeline.Box) -> tuple[Any, ...]:
@@ -155,7 +151,7 @@ def _fixed_delay(runs: Sequence[Run]) -> int | None:
     """The delay in ticks, if every run is on the virtual clock and every request took it."""
     if any(run.trace.header.clock != "virtual" for run in runs):
         return None
-    delays = {reply.delay for run in runs for _, reply in run.timed_replies}
+    delays = {int(delay) for run in runs for delay in np.unique(run.timed_replies["delay"])}
     return delays.pop() if len(delays) == 1 else None
 
 

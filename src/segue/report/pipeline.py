@@ -55,8 +55,9 @@ def boxes(run: Run, window: Window) -> list[Box]:
     first, last = np.searchsorted(asked_s, window, "right").tolist()
     first = max(first - 2, 0)  # one still in flight, and the one whose chunk is running
     requests = [(t - run.origin_s, asked) for t, asked in run.trace.requests[first:last]]
-    since = bisect_left(run.replies, requests[0][0], key=itemgetter(0)) if requests else 0
-    replies = {r.id: (t, r) for t, r in run.replies[since : since + len(requests) + 2]}
+    since = int(np.searchsorted(run.replies["time_s"], requests[0][0])) if requests else 0
+    rows = range(len(run.replies))[since : since + len(requests) + 2]
+    replies = {r.id: (t - run.origin_s, r) for t, r in run.trace.answers.read_as(Reply, rows)}
     found: list[Box] = []
     for index, (time_s, asked) in enumerate(requests):
         if index + 2 < len(requests):  # a mask is drawn only until its lane is needed again
@@ -66,6 +67,8 @@ def boxes(run: Run, window: Window) -> list[Box]:
     for row in run.steps(window):
         _, reply = replies.get(int(run.trace.chunk[row]), (0, None))
         found += _step(run, row, reply)
+    if run.end_s < window.end_s - run.period_s / 2:
+        found.append(Box(run.end_s, window.end_s, *ROBOT, "run", run.ending, run.ending, run.end_s))
     found += _events(run, window)
     return [box for box in found if box.end_s > window.start_s and box.start_s <= window.end_s]
 

@@ -13,7 +13,7 @@ from segue.control.messages import Event, Fate
 from segue.control.trace import Timed, Trace
 from segue.core.checks import check_positive
 from segue.core.errors import ConfigError
-from segue.report.style import Look, looks
+from segue.report.style import Look, clock_text, looks
 
 GAP_TICKS = 1.5
 """Commands further apart than this have a pause between them."""
@@ -37,6 +37,9 @@ class Reply(Struct, gc=False):
     latency_ms: float
     trimmed: int
     fade: tuple[float, ...]
+
+
+_REPLY = [("time_s", "f8"), ("step", "i8"), ("fate", "O"), ("delay", "i8"), ("latency_ms", "f8")]
 
 
 @dataclass(frozen=True)
@@ -106,15 +109,20 @@ class Run:
         return np.diff(self.time_s, append=self.end_s) > GAP_TICKS * self.period_s
 
     @cached_property
-    def replies(self) -> Timed[Reply]:
-        return [(t - self.origin_s, reply) for t, reply in self.trace.answers.read_as(Reply)]
+    def replies(self) -> NDArray[np.void]:
+        """Every answer's `time_s`, `step`, `fate`, `delay` and `latency_ms`."""
+        answers, origin_s = self.trace.answers, self.origin_s
+        each = (
+            (time_s - origin_s, reply.step, reply.fate, reply.delay, reply.latency_ms)
+            for time_s, reply in answers.read_as(Reply)
+        )
+        return np.fromiter(each, _REPLY, len(answers))
 
     @cached_property
-    def timed_replies(self) -> Timed[Reply]:
+    def timed_replies(self) -> NDArray[np.void]:
         """The replies that measure the delay: not a start's first chunk, nor a lost one."""
-        first = set(self.trace.step[self.starts].tolist())
-        came = ("merged", "expired", "rejected")
-        return [(t, r) for t, r in self.replies if r.fate in came and r.step not in first]
+        came = np.isin(self.replies["fate"], ("merged", "expired", "rejected"))
+        return self.replies[came & ~np.isin(self.replies["step"], self.trace.step[self.starts])]
 
     @cached_property
     def events(self) -> Timed[Event]:
@@ -124,6 +132,14 @@ class Run:
         """The rows of the trace that a window shows, from the one under way at its start."""
         first, last = np.searchsorted(self.time_s, window, "right")
         return range(max(first - 1, 0), last)
+
+    @property
+    def filmed(self) -> bool:
+        return bool(self.trace.scenes or self.trace.pictures)
+
+    @property
+    def ending(self) -> str:
+        return f"{'Ended' if self.trace.complete else 'Cut short'} at {clock_text(self.end_s)}"
 
     def until_s(self, row: int) -> float:
         """When a step's command gave way to the next, or to a pause."""
@@ -139,7 +155,7 @@ class Run:
     @cached_property
     def _awaited(self) -> set[int]:
         """The steps that both asked and were answered, and so waited."""
-        return {reply.step for _, reply in self.replies if reply.delay == 0}
+        return set(self.replies["step"][self.replies["delay"] == 0].tolist())
 
 
 def strategies_of(traces: Mapping[str, Trace]) -> dict[str, str]:

@@ -95,7 +95,8 @@ def built_in(strategy: str) -> Look | None:
 def looks(strategies: Mapping[str, str]) -> dict[str, Look]:
     """A look for each label, given its strategy.
 
-    The label `rtc:every=4` reads "RTC", or "RTC (every=4)" beside another RTC.
+    The label `rtc:every=4` reads "RTC", or "RTC (every=4)" beside another RTC. A label that does
+    not name its strategy gains the name: "tuesday (RTC)".
     """
     families = {label: built_in(strategy) for label, strategy in strategies.items()}
     uses = Counter(filter(None, families.values()))
@@ -106,6 +107,8 @@ def looks(strategies: Mapping[str, str]) -> dict[str, Look]:
         name, settings = label, label.partition(":")[2]
         if family and built_in(label) == family:
             name = family.name + (f" ({settings})" if settings and uses[family] > 1 else "")
+        elif family:
+            name = f"{label} ({family.name})"
         first = family and all(look.colour != family.colour for look in found.values())
         found[label] = Look(name, family.colour if family and first else next(spare))
     return found

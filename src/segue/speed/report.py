@@ -1,7 +1,6 @@
-"""`segue report` on long traces: its time, beside merely reading the file, and its memory."""
+"""`segue report` on an hour at 50 Hz: its time, its memory and its page."""
 
 import itertools
-import json
 import subprocess
 import sys
 import tempfile
@@ -12,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from mcap.reader import NonSeekingReader
 
 from segue.control.executor import Executor
 from segue.core.policy import Request
@@ -61,33 +59,12 @@ def report(trace: Path) -> tuple[float, float]:
     return time.perf_counter() - start, peak / 1e6
 
 
-def plain_read_s(trace: Path) -> float:
-    """What any other tool must do first: the MCAP library's reader and `json`, keeping nothing."""
-    start = time.perf_counter()
-    with trace.open("rb") as file:
-        for _, _, message in NonSeekingReader(file).iter_messages(log_time_order=False):
-            json.loads(message.data)
-    return time.perf_counter() - start
-
-
-def growth(steps: int) -> Iterator[Measurement]:
-    with tempfile.TemporaryDirectory() as folder:
-        record(trace := Path(folder, "run.mcap"), steps, horizon=32, dim=2)
-        seconds, megabytes = report(trace)
-    yield Measurement(f"report of {steps:,} ticks, 2 joints", seconds, "s")
-    yield Measurement(f"its peak memory at {steps:,} ticks", megabytes, "MB")
-
-
 def run() -> Iterator[Measurement]:
     with tempfile.TemporaryDirectory() as folder:
         record(trace := Path(folder, "hour.mcap"), 3600 * HZ, horizon=50, dim=14)
-        (seconds, megabytes), read_s = report(trace), plain_read_s(trace)
+        seconds, megabytes = report(trace)
         page = trace.with_suffix(".html")
         size = f"a trace of {trace.stat().st_size / 1e6:.0f} MB"
         yield Measurement("report of an hour at 50 Hz, 14 joints", seconds, "s", note=size)
         yield Measurement("its peak memory", megabytes, "MB")
         yield Measurement("its page", page.stat().st_size / 1e6, "MB")
-        note = f"{seconds:.3g} s against {read_s:.3g} s"
-        yield Measurement("against only reading it with mcap", read_s / seconds, "×", note=note)
-    for steps in (100, 10**5, 10**6):
-        yield from growth(steps)

@@ -15,6 +15,7 @@ from segue.core.task import Scene, Shape
 from segue.report.frames import Frame, camera_view, frames, robot_spot
 from segue.report.runs import Run, Window, runs_of, window_of
 from segue.report.style import COLOURS, clock_text
+from segue.report.video.bars import Bars
 from segue.report.video.canvas import MARGIN, WIDTH, Canvas, Point
 from segue.report.video.encode import FPS, encode
 
@@ -39,11 +40,13 @@ class _Stage:
         self.frame = next(self._frames)
         self._next: Frame | None = self.frame
         self._trail: deque[_Passed] = deque()
-        self._range = np.ptp(run.trace.actions, axis=0), run.trace.actions.min(axis=0)
+        self._bars = None if run.filmed else Bars(run)
 
     @property
     def aspect(self) -> float:
-        if self.run.trace.pictures and not self.run.trace.scenes:
+        if self._bars:
+            return self._bars.ASPECT
+        if not self.run.trace.scenes:
             return camera_view(self.run, 0, 240).width / 240
         left, bottom, right, top = self._scene(self.frame).view
         return abs((right - left) / (top - bottom or 1)) or 1
@@ -59,21 +62,12 @@ class _Stage:
                 self._trail.popleft()
 
     def _scene(self, frame: Frame) -> Scene:
-        """With nothing else to show, each command is a bar between its least and greatest."""
-        if self.run.trace.scenes:
-            return self.run.trace.scenes[frame.scene][1]
-        span, least = self._range
-        shares = (self.run.trace.actions[frame.row] - least) / np.where(span > 0, span, 1)
-        pitch = 3 / len(shares)
-        bars = [
-            Shape("robot", [(x0, 0), (x1, 0), (x1, 0.02 + share), (x0, 0.02 + share)])
-            for dim, share in enumerate(shares)
-            for x0, x1 in [((dim + 0.15) * pitch, (dim + 0.85) * pitch)]
-        ]
-        return Scene((-0.05, -0.05, 3.05, 1.1), bars)
+        return self.run.trace.scenes[frame.scene][1]
 
     def picture(self, width: int, height: int) -> Image.Image:
-        if self.run.trace.pictures and not self.run.trace.scenes:
+        if self._bars:
+            return self._bars.picture(self.frame.row, width, height)
+        if not self.run.trace.scenes:
             view = camera_view(self.run, self.frame.picture, height)
             return ImageOps.pad(view, (width, height), color=COLOURS["floor"])
         canvas, scene = Canvas(width, height, "floor", oversample=3), self._scene(self.frame)
@@ -156,7 +150,7 @@ def _film(runs: Sequence[Run], window: Window, speed: float) -> Iterator[Image.I
     pitch = HEADING + height + STRIP
     clocks = " and ".join(sorted({run.trace.header.clock for run in runs}))
     about = f"{clocks} clock, " + ("real time" if speed == 1 else f"{speed:g}x speed")
-    if latencies_ms := [reply.latency_ms for run in runs for _, reply in run.timed_replies]:
+    if len(latencies_ms := np.concatenate([run.timed_replies["latency_ms"] for run in runs])):
         about = f"median latency {np.median(latencies_ms):.0f} ms, {about}"
     ring = _seam_sign()
     for count in range(math.ceil((window.end_s - window.start_s) / speed * FPS - 1e-6) + 1):
