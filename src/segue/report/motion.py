@@ -36,7 +36,7 @@ def rates(run: Run, rows: range) -> tuple[Floats, Floats]:
 def positions(run: Run, rows: range) -> Floats:
     """`(rows, dim)`. A delta command is summed from the last start."""
     actions, cut = run.trace.actions, slice(rows.start, rows.stop)
-    total = actions[np.flatnonzero(run.starts[: rows.start + 1])[-1] : rows.start].sum(0)
+    total = actions[np.flatnonzero(run.starts[: rows.start + 1]).max(initial=0) : rows.start].sum(0)
     first, *later = np.split(actions[cut], np.flatnonzero(run.starts[cut]))
     sums = np.concatenate([total + first.cumsum(0), *(part.cumsum(0) for part in later)])
     return np.where(run.trace.header.spec.actions.is_delta, sums * run.period_s, actions[cut])
