@@ -1,6 +1,7 @@
 """Small policies and robots whose answers tests can foresee."""
 
 import threading
+import time
 
 import numpy as np
 
@@ -60,6 +61,15 @@ class Gated:
     def predict(self, request):
         assert self.gate.acquire(timeout=60)
         return self._policy.predict(request)
+
+
+def eventually(condition):
+    """Wait for `condition()`, for far longer than a busy machine needs, and give its value."""
+    deadline = time.monotonic() + 60
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.02)
+    return result
 
 
 def run(executor, steps, observation=STATE):

@@ -43,6 +43,7 @@ def test_own_robot_page(capsys):
         swaps = {"ws://gpu-box:8000": server.url}
         for words in commands("own-robot.md", swaps):
             main(words)
+        swaps["robot.actions)"] = "robot.actions, timeout=60, max_age=60)"
         exec(list(blocks("own-robot.md", "python", swaps))[1], {})
     assert capsys.readouterr().out.count("At rest.") == 3
     np.testing.assert_allclose(segue.read_trace("run.mcap").actions[0], (-0.15, 0.55, 0.05))

@@ -68,7 +68,9 @@ def test_bench_takes_splitinfers_flags(tmp_path):
 
 
 def test_run_reports_its_episode(tmp_path, capsys):
-    main(f"run {FORWARD} {CORRIDOR} --strategy sync --json {tmp_path}/out.json".split())
+    main(
+        f"run {FORWARD} {CORRIDOR} --strategy sync --timeout 60 --json {tmp_path}/out.json".split()
+    )
     assert "collision, progress 0.50" in capsys.readouterr().out
     assert json.loads((tmp_path / "out.json").read_text())["success_rate"] == 0
 

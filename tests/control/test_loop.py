@@ -61,7 +61,7 @@ def test_mismatched_joint_is_refused_before_anything_moves(names, message):
 def test_robots_own_error_ends_in_a_controlled_stop():
     arm = Arm(fail_after=4)
     with (
-        segue.Executor(Scripted(max_step=1, hz=200)) as executor,
+        segue.Executor(Scripted(max_step=1, hz=200), timeout=60) as executor,
         pytest.raises(OSError, match="loose"),
     ):
         segue.drive(executor, arm)

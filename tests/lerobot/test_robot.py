@@ -175,7 +175,9 @@ def test_frozen_camera_never_blocks_the_tick_and_shows_in_the_timestamp():
     with open_robot("lerobot:sim_arm", SPEC) as robot:
         camera = ARMS[-1].cameras["wrist"]
         camera.running.clear()
-        executor = segue.Executor(Reach(), actions=robot.actions, timeout=0.3, max_age=0.2)
+        executor = segue.Executor(
+            Reach(), actions=robot.actions, simulate_delay=1, timeout=0.3, max_age=0.2
+        )
         with executor, pytest.raises(segue.SegueError, match="stale"):
             drive(executor, robot, 60)
         assert threading.current_thread() not in camera.readers

@@ -1,6 +1,5 @@
 import socket
 import threading
-import time
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
@@ -42,8 +41,12 @@ def scripted(handler):
 
 @contextmanager
 def unserved_port():
-    """A port of our own on which nothing listens."""
+    """A port of our own on which nothing listens. A server may come and go on it.
+
+    While it is held, the system gives it to no other test.
+    """
     with socket.socket() as held:
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         held.bind(("127.0.0.1", 0))
         yield held.getsockname()[1]
 
@@ -57,10 +60,3 @@ def get(server, path, **headers):
     except urllib.error.HTTPError as error:
         with error:
             return error.code, error.read().decode()
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)

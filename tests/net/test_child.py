@@ -10,7 +10,8 @@ import pytest
 import segue
 from segue import ConfigError, PolicyError, Request
 from tests.net.policies import STATE, Clock
-from tests.net.rigs import ROOT, eventually, hosted
+from tests.net.rigs import ROOT, hosted
+from tests.scripted import eventually
 
 
 def test_an_isolated_policy_answers_as_a_local_one_and_to_its_parent_alone():
@@ -55,7 +56,8 @@ import time, segue
 policy = segue.load("tests.net.policies:Clock", isolate=True)
 try:
     print(policy.process.pid, flush=True)
-    time.sleep(100)
+    while True:
+        time.sleep(0.05)
 except KeyboardInterrupt:
     time.sleep(0.3)
     print(len(policy.predict(segue.Request({"state": [0.0, 0.0]}))), flush=True)

@@ -14,7 +14,8 @@ from segue import RTC, Executor, FormatError, LinkError, PolicyError, Replace, R
 from segue.net import connect, limits, protocol
 from segue.speed.link import Link
 from tests.net.policies import STATE, Camera, Clock, Plain
-from tests.net.rigs import eventually, get, hosted, scripted, spawned, unserved_port
+from tests.net.rigs import get, hosted, scripted, spawned
+from tests.scripted import eventually
 
 
 class Robot:
@@ -34,10 +35,17 @@ class Robot:
         pytest.fail(f"The robot never {'moved' if moving else 'held'}.")
 
 
-def test_the_robot_holds_and_resumes_when_the_server_is_frozen_killed_and_restarted():
+@pytest.fixture
+def usual_deadline(monkeypatch):
+    """For tests in which an executor asks again whenever a request times out."""
+    monkeypatch.setattr("segue.net.remote._LEAST_WAIT_S", 1)
+
+
+@pytest.mark.usefixtures("usual_deadline")
+def test_the_robot_holds_and_resumes_when_the_server_is_frozen_killed_and_restarted(port):
     slow = ("--option", "each_s=0.02")
     with (
-        spawned("Clock", *slow) as server,
+        spawned("Clock", *slow, port=port) as server,
         connect(server.url) as policy,
         Executor(policy, RTC(), timeout=60) as executor,
     ):
@@ -50,21 +58,23 @@ def test_the_robot_holds_and_resumes_when_the_server_is_frozen_killed_and_restar
         server.process.send_signal(signal.SIGSTOP)
         robot.until(moving=False)  # so a request is in flight
         server.process.kill()
+        server.process.wait(60)
         robot.until(moving=False, steps=10)
-        with spawned("Clock", *slow, port=server.port):
+        with spawned("Clock", *slow, port=port):
             robot.until(moving=True, steps=10)
 
 
-def test_a_server_that_stays_away_ends_in_a_stall_after_holds():
-    with hosted(Clock()) as server:
-        robot = Robot(Executor(policy := connect(server.url), Replace(), timeout=1))
-        robot.executor.step(STATE)
-    with policy, robot.executor, pytest.raises(StalledError, match=r"127\.0\.0\.1"):
-        for _ in segue.ticks(50, 3000):
-            last = robot.executor.step(STATE)
+def test_a_server_that_stays_away_ends_in_a_stall_after_holds(port):
+    with hosted(Clock(), port) as server:
+        executor = Executor(policy := connect(server.url), Replace(), simulate_delay=1, timeout=1)
+        executor.step(STATE)
+    with policy, pytest.raises(StalledError, match=r"127\.0\.0\.1"):
+        for _ in range(100):
+            last = executor.step(STATE)
     assert not last.any()
 
 
+@pytest.mark.usefixtures("usual_deadline")
 def test_a_half_open_connection_is_replaced():
     with (
         hosted(Clock()) as server,
@@ -103,11 +113,12 @@ def test_a_slow_link_that_looks_like_loopback_turns_compression_on():
     assert sizes[0] > 150_000 > 1000 > sizes[-1]
 
 
-def test_compression_is_turned_off_again_once_the_link_proves_fast():
+def test_compression_is_turned_off_again_once_the_link_proves_fast(monkeypatch):
+    monkeypatch.setattr("segue.net.openpi._SLOW_BYTES_PER_MS", 1)
     noise = Request({"camera": np.random.default_rng(0).integers(0, 256, (224, 224, 3), "u1")})
     with hosted(Camera()) as server, connect(server.url, timeout=60) as policy:
         policy.transport = "lossless"
-        eventually(lambda: policy.predict(noise).any() and policy.transport == "raw")
+        assert policy.predict(noise).any() and policy.transport == "raw"
 
 
 class Veering(Clock):
@@ -118,25 +129,25 @@ class Veering(Clock):
 
 
 @pytest.mark.parametrize("other", [Clock(offset=1), Clock(horizon=21), Plain(), Veering()])
-def test_a_server_that_comes_back_with_another_policy_is_refused(other):
-    with hosted(Clock()) as server:
+def test_a_server_that_comes_back_with_another_policy_is_refused(other, port):
+    with hosted(Clock(), port) as server:
         policy = connect(server.url)
     eventually(lambda: not server._streams)
-    with policy, hosted(other, port=server.server_address[1]) as impostor:
+    with policy, hosted(other, port) as impostor:
         for _ in range(2):
             with pytest.raises(PolicyError, match="different policy"):
                 policy.predict(Request(STATE))
         assert 'outcome="ok"} 0.0' in get(impostor, "/metrics")[1]
 
 
-def test_a_factory_that_comes_back_with_other_options_is_refused():
-    with spawned("Plain", "--option", "checkpoint=a") as server:
+def test_a_factory_that_comes_back_with_other_options_is_refused(port):
+    with spawned("Plain", "--option", "checkpoint=a", port=port) as server:
         policy = connect(server.url)
     with policy:
-        with spawned("Plain", "--option", "checkpoint=a", port=server.port):
+        with spawned("Plain", "--option", "checkpoint=a", port=port):
             assert not policy.predict(Request(STATE)).any()
         with (
-            spawned("Plain", "--option", "checkpoint=b", port=server.port),
+            spawned("Plain", "--option", "checkpoint=b", port=port),
             pytest.raises(PolicyError, match="different policy"),
         ):
             policy.predict(Request(STATE))
@@ -171,8 +182,10 @@ def test_a_late_answer_is_never_taken_for_the_next():
     handler = answering(lambda number: [number], lambda request: request.tick and release.wait(60))
     with scripted(handler) as url, connect(url) as policy:
         policy.predict(Request(STATE))
+        policy._wait_s = 0.2
         with pytest.raises(LinkError, match="did not answer"):
             policy.predict(Request(STATE, tick=1))
+        policy._wait_s = 60
         release.set()
         assert policy.predict(Request(STATE))[0, 0] == 3
 
@@ -200,6 +213,6 @@ def test_a_peer_that_drips_bytes_cannot_outlast_the_deadline(monkeypatch):
 
 
 @pytest.mark.parametrize("scheme", ["ws", "gr00t", "splitinfer"])
-def test_no_server_is_a_link_error_that_names_the_url(scheme):
-    with unserved_port() as port, pytest.raises(LinkError, match=f"Cannot reach {scheme}://"):
+def test_no_server_is_a_link_error_that_names_the_url(scheme, port):
+    with pytest.raises(LinkError, match=f"Cannot reach {scheme}://"):
         connect(f"{scheme}://127.0.0.1:{port}")

@@ -28,7 +28,7 @@ from segue import (
 )
 from segue.net import connect
 from tests.net.policies import STATE, Clock
-from tests.net.rigs import hosted, scripted, unserved_port
+from tests.net.rigs import hosted, scripted
 
 MEANING = {"hz": 20, "kind": "delta"}
 PIXELS = np.random.default_rng(0).integers(0, 256, (2, 256, 256, 3), np.uint8)
@@ -90,8 +90,8 @@ def test_options_may_not_contradict_a_segue_server():
 @pytest.mark.parametrize(
     "url", ["ftp://127.0.0.1:{}", "ws://me:secret@127.0.0.1:{}", "ws://127.0.0.1:{}x"]
 )
-def test_a_bad_url_is_refused_without_repeating_a_password(url):
-    with unserved_port() as port, pytest.raises(ConfigError, match="URL") as refusal:
+def test_a_bad_url_is_refused_without_repeating_a_password(url, port):
+    with pytest.raises(ConfigError, match="URL") as refusal:
         connect(url.format(port))
     assert "secret" not in str(refusal.value)
 
@@ -191,9 +191,9 @@ def after_restart(policy, request):
         return policy.predict(request)
 
 
-def test_gr00t_may_restart_but_not_with_other_modalities():
-    with gr00t() as (url, _):
-        policy, port = connect(url, **MEANING, dim=3), int(url.rpartition(":")[2])
+def test_gr00t_may_restart_but_not_with_other_modalities(port):
+    with gr00t(port=port) as (url, _):
+        policy = connect(url, **MEANING, dim=3)
     with policy:
         with gr00t(port=port):
             assert after_restart(policy, THREE_TICKS).shape == (4, 3)

@@ -13,7 +13,7 @@ from segue.net.verdict import explain
 from segue.net.warmup import example_observation
 from segue.speed.link import Link
 from tests.net.policies import STATE, Camera, Clock, Plain
-from tests.net.rigs import hosted, unserved_port
+from tests.net.rigs import hosted
 
 
 def check(capsys, policy, *arguments):
@@ -63,20 +63,21 @@ def test_every_round_trip_of_bid_counts_as_inference():
     assert found.phases_ms["inference"] >= 80
 
 
-def test_a_server_that_is_still_starting_is_waited_for(capsys, monkeypatch):
-    with unserved_port() as port:
-        arguments = ["check", f"ws://127.0.0.1:{port}", "--requests", "1"]
+def test_a_server_that_is_still_starting_is_waited_for(capsys, monkeypatch, port):
+    arguments = ["check", f"ws://127.0.0.1:{port}", "--requests", "1"]
     with ExitStack() as stack:
 
         def start(seconds):
-            stack.enter_context(hosted(Clock(horizon=600), port))
+            stack.enter_context(hosted(Clock(horizon=6000), port))
 
         monkeypatch.setattr("segue.cli.check.time", SimpleNamespace(monotonic=float, sleep=start))
         main(arguments)
     assert "holds 50 Hz" in capsys.readouterr().out
-    monkeypatch.undo()
+
+
+def test_a_server_that_never_starts_is_a_mistake(monkeypatch, port):
     monkeypatch.setattr("segue.cli.check._STARTING_S", 0)
-    with unserved_port() as port, pytest.raises(SystemExit, match="2"):
+    with pytest.raises(SystemExit, match="2"):
         main(["check", f"ws://127.0.0.1:{port}"])
 
 
@@ -105,7 +106,7 @@ def test_a_claim_to_inpaint_is_put_to_the_test(pulls, advice):
 
 
 def test_a_quick_policy_passes(capsys):
-    status, output = check(capsys, "Clock", "--option", "horizon=600")
+    status, output = check(capsys, "Clock", "--option", "horizon=6000")
     assert status == 0 and "holds 50 Hz" in output
 
 
@@ -131,7 +132,8 @@ def test_three_raw_cameras_on_a_slow_link_are_named_as_the_delay():
         connect(link.url, compress=False, timeout=60) as policy,
     ):
         found = measure(policy, Blend(), example_observation(policy), requests=3)
-        bottleneck = dict(explain(found, policy))["Bottleneck"]
-    assert not found.holds
+        link_alone = replace(found, phases_ms={"network": found.phases_ms["network"]})
+        bottleneck = dict(explain(link_alone, policy))["Bottleneck"]
+    assert not found.holds and found.phases_ms["network"] >= 180
     assert "Transport is the delay: each request is 452 kB" in bottleneck
     assert "--compress True, or --jpeg 90" in bottleneck

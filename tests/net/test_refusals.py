@@ -18,7 +18,8 @@ from websockets.sync.client import connect as open_socket
 from segue import LinkError, ObservationError, Request
 from segue.net import connect, limits
 from tests.net.policies import STATE, Plain
-from tests.net.rigs import eventually, hosted, spawned
+from tests.net.rigs import hosted, spawned
+from tests.scripted import eventually
 
 
 def array(**changes):
@@ -80,7 +81,7 @@ def goes_on(bystander):
 @pytest.mark.parametrize(("message", "reason"), BAD.values(), ids=BAD)
 def test_a_bad_message_is_refused_with_its_reason(capped, message, reason):
     server, bystander = capped
-    with open_socket(server.url) as peer:
+    with open_socket(server.url, open_timeout=60) as peer:
         peer.recv(60)
         peer.send(message)
         assert reason in peer.recv(60)
@@ -131,7 +132,7 @@ def test_what_is_not_http_ends_only_its_own_connection(capped, noise):
 
 def test_fragments_pings_and_plain_lists_are_understood(capped):
     message = msgpack.packb({"state": [1.5, 2], "padding": "x" * 40_001})
-    with open_socket(capped[0].url) as peer:
+    with open_socket(capped[0].url, open_timeout=60) as peer:
         peer.recv(60)
         assert peer.ping().wait(60)
         peer.send([message[:5], message[5:30_002], message[30_002:]])

@@ -13,7 +13,8 @@ from segue import ConfigError, LinkError, PolicyError, Prefix, Request
 from segue.net import batching, connect, limits
 from segue.net.server import Server
 from tests.net.policies import STATE, Camera, Clock, Gated, Plain
-from tests.net.rigs import eventually, get, hosted, spawned
+from tests.net.rigs import get, hosted, spawned
+from tests.scripted import eventually
 
 
 def ask(url, value=0.0, prompt="", **options):
@@ -118,7 +119,8 @@ def test_policy_stays_on_one_thread_once_a_framework_is_imported(monkeypatch):
         threads, busy, policy = set(), threading.Lock(), Watched(each_s=0.01)
         with hosted(policy) as server, ThreadPoolExecutor(4) as pool:
             threads.clear()
-            ask(server.url), ask(server.url)
+            if not frameworks:
+                eventually(lambda: ask(server.url).any() and len(threads) > 1)  # noqa: B023
             answers = pool.map(lambda value: ask(server.url, value)[0, 1], range(12))
             assert list(answers) == list(range(12))
         assert (len(threads) > 1) == (not frameworks)
@@ -247,14 +249,19 @@ def test_tls_needs_the_certificate_to_be_trusted(tmp_path):
                 assert (model.seen["camera"] == level).all()
 
 
-def test_connections_are_bounded_and_a_silent_one_gives_up_its_place(monkeypatch):
+def test_connections_are_bounded(monkeypatch):
     monkeypatch.setattr(limits, "CONNECTIONS", 2)
     with hosted(Clock()) as server, ExitStack() as stack:
-        robots = [stack.enter_context(connect(server.url)) for _ in range(2)]
+        for _ in range(2):
+            stack.enter_context(connect(server.url))
         with pytest.raises(LinkError):
             connect(server.url)
-        monkeypatch.setattr(limits, "IDLE_S", 0.1)
-        robots[0].predict(Request(STATE))
+
+
+def test_a_silent_connection_gives_up_its_place(monkeypatch):
+    monkeypatch.setattr(limits, "CONNECTIONS", 1)
+    monkeypatch.setattr(limits, "IDLE_S", 0.1)
+    with hosted(Clock()) as server, connect(server.url) as robot:
         eventually(lambda: server._slots._value == 1)
         monkeypatch.setattr(limits, "IDLE_S", 60)
-        assert robots[0].predict(Request(STATE)).shape == (20, 3), "it reconnects unasked"
+        assert robot.predict(Request(STATE)).shape == (20, 3), "it reconnects unasked"

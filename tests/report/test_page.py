@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 import segue
 from segue.report import write_page
 from tests.report.recorded import blocked, commands, record, result, written
+from tests.scripted import eventually
 
 MARKUP = '</script><a href="https://example.invalid/">%{x}</a><img src=x onerror=alert(1)>&amp;'
 PIXELS = "canvas => canvas.toDataURL()"
@@ -59,7 +60,7 @@ def test_the_demos_page_plays_and_every_section_answers(show, tmp_path):
     paused = scene.evaluate(PIXELS)
     player.get_by_text("Play").click()
     expect(phases.first).not_to_have_text("Holding")
-    assert scene.evaluate(PIXELS) != paused
+    eventually(lambda: scene.evaluate(PIXELS) != paused)
     player.get_by_text("Pause").click()
 
     rows = page.locator(".outcomes tbody:visible tr")
@@ -77,7 +78,7 @@ def test_the_demos_page_plays_and_every_section_answers(show, tmp_path):
     expect(lanes.locator(".tip")).to_contain_text("Tick 12: a hold")
     whole = lanes.locator("canvas").evaluate(PIXELS)
     lanes.locator(".zoom").fill("1")
-    assert lanes.locator("canvas").evaluate(PIXELS) != whole
+    eventually(lambda: lanes.locator("canvas").evaluate(PIXELS) != whole)
 
     page.set_viewport_size({"width": 360, "height": 740})
     expect(page.locator(".quantity")).to_be_visible()
@@ -124,4 +125,4 @@ def test_odd_traces_show_only_the_sections_that_they_can_fill(show, tmp_path):
     page.locator(".scrub").fill("1.5")
     expect(page.locator(".phase")).to_have_text("Waiting for the policy")
     grey = "c => c.getContext('2d').getImageData(c.width / 2 - 150, c.height / 2, 1, 1).data[0]"
-    assert page.locator(".scene").evaluate(grey) == pytest.approx(200, abs=4)
+    eventually(lambda: page.locator(".scene").evaluate(grey) == pytest.approx(200, abs=4))

@@ -5,7 +5,6 @@ The loop's clock is the test's own, so no result depends on the machine keeping 
 
 import socket
 import threading
-import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -19,6 +18,7 @@ from segue.g1.onboard.link import MODE_MACHINE, START, A, Motors, Senses
 from segue.g1.onboard.loop import Control, Loop
 from segue.g1.onboard.safety import DAMPING, Limits, Stage
 from tests.g1.stand_in import StandIn
+from tests.scripted import eventually
 
 PATIENCE_S = 60
 MARK = -1.0
@@ -26,12 +26,10 @@ _MESSAGE = Layout(COMMAND)
 QUICK = {"ramp_s": 0.1, "quiet_s": 0.1}
 
 
-def until(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "It never happened."
-        time.sleep(0.02)
-    return result
+def holds(reader, payload):
+    """Whether `payload` waits in `reader`, where it stays."""
+    samples = reader._reader.read(4) if reader.wait(0.3) else []
+    return any(each.sample_info.valid_data and each.payload == payload for each in samples)
 
 
 def decode(payload):
@@ -122,12 +120,18 @@ class Rig:
             **options,
         )
         self.supervisor = self.loop.supervisor
-        self._marks = 0
-        self.sent()  # waits for discovery
+        self._marks, self._met = 0, set()
+        eventually(lambda: self.motors.drive(0, 0, MARK) or puppet.commands.wait(0.3))
+        self.sent()
 
     def deliver(self, writer, reader, payload):
-        """Write until it arrives: a new pair of endpoints loses its first messages."""
-        until(lambda: writer.write(payload) or reader.wait(0.3))
+        """A new pair of endpoints loses its first messages. Later ones are written just once."""
+        if writer not in self._met:
+            eventually(lambda: writer.write(payload) or holds(reader, payload))
+            self._met.add(writer)
+        else:
+            writer.write(payload)
+            eventually(lambda: holds(reader, payload))
 
     def tick(self, payload=None, silent=False):
         """One state in. Gives the commands that came out, which a marker follows."""
@@ -139,9 +143,10 @@ class Rig:
 
     def sent(self):
         self._marks += 1
+        self.motors.drive(self._marks, 0, MARK)
         commands = []
         while not any(c["kd"][0] == MARK and c["q"][0] == self._marks for c in commands):
-            until(lambda: self.motors.drive(self._marks, 0, MARK) or self.puppet.commands.wait(0.3))
+            assert self.puppet.commands.wait(PATIENCE_S)
             commands += map(decode, self.puppet.commands.take())
         return [command for command in commands if command["kd"][0] != MARK]
 
@@ -165,7 +170,7 @@ class Rig:
         inbox = self.loop.inbox
         before = inbox.accepted + inbox.dropped
         send_udp(inbox.address, packet)
-        until(lambda: inbox.accepted + inbox.dropped > before)
+        eventually(lambda: inbox.accepted + inbox.dropped > before)
 
     def close(self):
         self.loop.inbox.close()

@@ -17,7 +17,8 @@ from segue.g1.onboard.bus import Bus, idl_type
 from segue.g1.onboard.layout import COMMAND, ODOMETRY, STATE, Layout, crc
 from segue.g1.onboard.link import Motors, Senses
 from segue.g1.onboard.safety import Limits
-from tests.g1.onboard.rig import decode, until
+from tests.g1.onboard.rig import decode
+from tests.scripted import eventually
 
 
 @given(st.lists(st.integers(0, 2**32 - 1), max_size=20))
@@ -133,9 +134,9 @@ def test_controller_talks_to_unitrees_sdk(network, sdk):
     start("robot")
     with closing(Bus(network)) as bus:
         senses, motors = Senses(bus, Limits()), Motors(bus)
-        got = until(lambda: motors.drive(robot.DEFAULT_POSE, robot.KP, robot.KD) or seen())
+        got = eventually(lambda: motors.drive(robot.DEFAULT_POSE, robot.KP, robot.KD) or seen())
         assert np.allclose(got, [robot.DEFAULT_POSE, robot.KP, robot.KD])
-        until(lambda: senses.listen(0) or senses.located(0))
+        eventually(lambda: senses.listen(0) or senses.located(0))
         assert senses.states.wait(60) and senses.receive(0) is None
     state, joints = senses.state, np.arange(29)
     assert np.array_equal([state.q, state.dq, senses.torque], [joints, joints + 1, joints + 2])
@@ -145,9 +146,9 @@ def test_controller_talks_to_unitrees_sdk(network, sdk):
 def test_unitrees_sdk_talks_to_the_robots_end(puppet, sdk):
     start, seen = sdk
     start("controller")
-    q, quat, variant = until(lambda: puppet.states.write(puppet.payload()) or seen())
+    q, quat, variant = eventually(lambda: puppet.states.write(puppet.payload()) or seen())
     assert np.allclose(q, puppet.motors["q"]) and quat == [1, 0, 0, 0] and variant == [5]
-    command, joints = decode(until(puppet.commands.take)[-1]), np.arange(29)
+    command, joints = decode(eventually(puppet.commands.take)[-1]), np.arange(29)
     assert np.array_equal(
         [command[name] for name in ("q", "kp", "kd")], np.outer([1, 2, 3], joints)
     )

@@ -1,5 +1,6 @@
 """Signals, exceptions, hangs and kills, on the wall clock and with the real watchdog."""
 
+import itertools
 import json
 import os
 import signal
@@ -7,21 +8,23 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from segue.core.errors import ConfigError
 from segue.g1 import robot
-from segue.g1.onboard.bus import LOOPBACK, Network
+from segue.g1.onboard.bus import LOOPBACK, Bus, Network
 from segue.g1.onboard.deploy import Deployment, deploy
 from segue.g1.onboard.inbox import Udp
 from segue.g1.onboard.link import START, A, Senses
 from segue.g1.onboard.loop import DAMPING_REPEATS, Loop
 from segue.g1.onboard.safety import Limits
 from segue.g1.onboard.watchdog import Watchdog
-from tests.g1.onboard.rig import PATIENCE_S, QUICK, damped, send_udp, stiff, until
+from tests.g1.onboard.rig import PATIENCE_S, QUICK, damped, send_udp, stiff
 from tests.g1.stand_in import ELBOW, StandIn
+from tests.scripted import eventually
 
 PATIENT = {**QUICK, "stale_s": 60, "tick_s": 60, "hang_s": 60}
 CHILD = f"""
@@ -38,10 +41,19 @@ def from_policy(command):
     return stiff(command) and away[ELBOW] and away.sum() == 1
 
 
+@pytest.fixture
+def lasting_bus(network, monkeypatch):
+    """A reader drops what it has not yet processed from a writer that has left."""
+    with closing(Bus(network)) as bus:
+        kept = SimpleNamespace(reader=bus.reader, writer=bus.writer, close=lambda: None)
+        monkeypatch.setattr("segue.g1.onboard.deploy.Bus", lambda _: kept)
+        yield
+
+
 def drive_until_third_step(network, puppet, mishap, tmp_path):
-    """Deploy in this process, while the remote's START and A are pressed in turn."""
-    presses = [START] * 3 + [0] * 3 + [A] * 3 + [0] * 3
-    puppet.stream(lambda: puppet.press(presses[puppet.fields["tick"] // 20 % len(presses)]))
+    """Deploy in this process. Once it is heard, the remote's START and A are pressed in turn."""
+    presses = itertools.cycle([START] * 3 + [0] * 3 + [A] * 3 + [0] * 3)
+    puppet.stream(lambda: puppet.received and puppet.press(next(presses)))
     controller = StandIn()
     controller.during_step = lambda: controller.steps == 3 and mishap()
     settings = Deployment(
@@ -55,11 +67,12 @@ def assert_damped_after(puppet, steps):
         last = [at for at, command in enumerate(puppet.received) if stiff(command)][-1]
         return puppet.received[last + 1 :]
 
-    until(lambda: len(tail()) >= DAMPING_REPEATS)
+    eventually(lambda: len(tail()) >= DAMPING_REPEATS)
     assert all(map(damped, tail())) and sum(map(from_policy, puppet.received)) == steps
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGTSTP"])
+@pytest.mark.usefixtures("lasting_bus")
 def test_signal_damps_in_the_next_tick(network, puppet, tmp_path, name):
     drive_until_third_step(
         network, puppet, lambda: signal.raise_signal(signal.Signals[name]), tmp_path
@@ -68,6 +81,7 @@ def test_signal_damps_in_the_next_tick(network, puppet, tmp_path, name):
     assert json.loads((tmp_path / "json").read_text())["faults"] == {"signal": 1}
 
 
+@pytest.mark.usefixtures("lasting_bus")
 def test_exception_damps_in_that_tick_and_is_raised(network, puppet, tmp_path):
     with pytest.raises(ZeroDivisionError):
         drive_until_third_step(network, puppet, lambda: 1 / 0, tmp_path)
@@ -91,11 +105,11 @@ def start(network, puppet):
         )
         children.append(child)
         child.port = int(expect(child, b"commands:").rpartition(b":")[2])
-        until(lambda: puppet.received)
+        eventually(lambda: puppet.received)
         child.stdin.write(b"ready\n")
         expect(child, b"settled:")
         child.stdin.write(b" Run\r\n")
-        until(lambda: from_policy(puppet.received[-1]))
+        eventually(lambda: from_policy(puppet.received[-1]))
         child.watchdog = psutil.Process(child.pid).children()[0]
         return child
 
@@ -111,24 +125,24 @@ def expect(child, start):
 
 def test_watchdog_damps_when_the_controller_is_killed(start, puppet):
     start().kill()
-    until(lambda: all(map(damped, puppet.received[-10:])))
+    eventually(lambda: all(map(damped, puppet.received[-10:])))
 
 
 def test_watchdog_damps_for_as_long_as_the_controller_hangs(start, puppet):
-    child = start(hang_s=3)
+    child = start(hang_s=6)
     send_udp(("127.0.0.1", child.port), b'{"text": "hang"}')
-    until(lambda: all(map(damped, puppet.received[-60:])))
+    eventually(lambda: all(map(damped, puppet.received[-60:])))
     assert child.poll() is None
 
 
 def test_controller_stays_passive_after_being_suspended(start, puppet):
-    child = start(hang_s=3)
+    child = start(hang_s=6)
     child.send_signal(signal.SIGSTOP)
-    until(lambda: damped(puppet.received[-1]))
+    eventually(lambda: damped(puppet.received[-1]))
     since = len(puppet.received)
     child.send_signal(signal.SIGCONT)
     expect(child, b"stage: Passive")
-    until(lambda: len(puppet.received) > since + 20)
+    eventually(lambda: len(puppet.received) > since + 20)
     assert all(map(damped, puppet.received[-20:]))
 
 
@@ -136,14 +150,14 @@ def test_controller_damps_when_the_watchdog_is_killed(start, puppet):
     child = start()
     child.watchdog.kill()
     expect(child, b"watchdog:")
-    until(lambda: damped(puppet.received[-1]))
+    eventually(lambda: damped(puppet.received[-1]))
 
 
 def test_enter_alone_stops(start, puppet):
     child = start()
     child.stdin.write(b"\n")
     expect(child, b"stop:")
-    until(lambda: damped(puppet.received[-1]))
+    eventually(lambda: damped(puppet.received[-1]))
 
 
 def test_suspended_watchdog_is_noticed(network):

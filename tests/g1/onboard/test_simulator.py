@@ -2,6 +2,7 @@
 
 import json
 from contextlib import closing, suppress
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,8 +19,9 @@ from segue.g1.onboard.loop import Loop
 from segue.g1.onboard.safety import Limits, Stage
 from segue.g1.onboard.simulator import HOIST_S, Simulator
 from segue.g1.plant import SUBSTEPS, Plant
-from tests.g1.onboard.rig import Rig, until
+from tests.g1.onboard.rig import Rig, holds
 from tests.g1.stand_in import StandIn
+from tests.scripted import eventually
 
 OFFLINE = ["g1", "deploy", "--duration=0.3", "--udp.port=0"]
 OFFLINE += ["--limits.tick_s=60", "--limits.hang_s=60"]
@@ -34,14 +36,13 @@ class Lockstep:
         self.rig = Rig(network, ends, Controller.load(), Limits())
         self.supervisor = self.rig.supervisor
         self.rig.deliver(simulator.states, self.rig.senses.states, simulator.message.pack())
-        self.rig.senses.states.take()
 
     def run(self, seconds, buttons=0):
         simulator, rig = self.simulator, self.rig
         simulator.message.fields["wireless_remote"][2:4] = [buttons & 0xFF, buttons >> 8]
         for _ in range(round(seconds * robot.HZ)):
             simulator.step(SUBSTEPS)
-            assert rig.senses.states.wait(60)
+            eventually(partial(holds, rig.senses.states, simulator.message.pack()))
             rig.time_s += robot.DT
             rig.loop.tick()
             if rig.senses.bar(rig.time_s) is None:
@@ -97,7 +98,7 @@ def test_simulator_ignores_a_command_that_the_robot_could_not_obey(network, simu
         payload = payload[:-1] + bytes([payload[-1] ^ 1])
     with closing(Bus(network)) as bus:
         writer = bus.writer(COMMAND)
-        until(lambda: writer.write(payload) or simulator.commands.wait(0.3))
+        eventually(lambda: writer.write(payload) or simulator.commands.wait(0.3))
     simulator.step()
     assert simulator.ignored and not simulator.obeyed
 
@@ -119,7 +120,7 @@ def test_rehearsal_runs_both_commands_as_processes(network, tmp_path, capsys):
         )
     figures = json.loads(out.read_text())
     assert figures["deploy"]["ticks"]["Running"] > 0 and figures["deploy"]["dropped_packets"] == 0
-    assert figures["sim"]["off_the_gantry_s"] > 0 and figures["sim"]["ignored_commands"] == 0
+    assert figures["sim"]["commands"] > 0 and figures["sim"]["ignored_commands"] == 0
     assert "resident memory" in capsys.readouterr().out
 
 

@@ -97,9 +97,12 @@ def deploy(controller: "Controller", settings: Deployment, name: str = "g1") -> 
         dataclasses.replace(settings.realtime, freeze_gc=True).apply()
         end_s = time.monotonic() + (settings.duration_s or float("inf"))
         for _ in ticks(robot.HZ):
-            if (began_s := time.monotonic()) >= end_s or received:
+            if received:
                 break
+            began_s = time.monotonic()
             loop.tick()
+            if began_s >= end_s:
+                break
             loop.idle(began_s + SHORTEST_GAP * robot.DT)  # the next tick is never due sooner
         reason = Fault("signal", received[0]) if received else Fault("end", "The time is up.")
     return _figures(loop)
