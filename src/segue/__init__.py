@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from segue.core.spec import Spec as Spec
     from segue.generate.export import export as export
     from segue.loading import load as load
+    from segue.reflex import Reflex as Reflex
     from segue.strategies import *  # noqa: F403
 
 _HOMES = {
@@ -30,11 +31,12 @@ _HOMES = {
     "control.realtime": "Realtime",
     "control.trace": "read_trace",
     "core.errors": "AssetError ConfigError FormatError LinkError MissingExtraError "
-    "ObservationError PolicyError SegueError StalledError",
+    "ObservationError PolicyError SegueError StalledError WorkerError",
     "core.policy": "Policy Prefix Request",
     "core.spec": "ActionSpace Feature Spec",
     "generate.export": "export",
     "loading": "load",
+    "reflex": "Reflex",
     "strategies": "BID RTC Blend Ensemble Replace Strategy Sync",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}

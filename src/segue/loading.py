@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from segue.bundle.folder import MANIFEST, read_manifest
 from segue.core.errors import ConfigError
 from segue.core.plugins import call_with, import_object
 from segue.core.policy import Policy, check_policy
@@ -20,7 +21,13 @@ def load(source: str | os.PathLike[str], *, isolate: bool = False, **options: An
         source: A shipped name wins over a folder of the same name; write `./demo` for the folder.
         isolate: Run a local policy in a child process, so that it cannot hold this one's GIL.
         options: For the bundle (`threads`), the factory, or the client (`hz`, `kind`, …).
+            `reflex` is the path of one that `segue distil` made for this policy.
     """
+    if (reflex := options.pop("reflex", None)) is not None:
+        from segue.reflex import Reflex, attach
+
+        own = Reflex.load(reflex)  # first, since a policy may take minutes to load
+        return attach(load(source, isolate=isolate, **options), own)
     name = os.fspath(source)
     if "://" in name:
         if isolate:
@@ -36,22 +43,53 @@ def load(source: str | os.PathLike[str], *, isolate: bool = False, **options: An
         from segue.adapters.lerobot import load_policy
 
         return load_policy(name.removeprefix("lerobot:"), **options)
-    shipped = sorted(path.name for path in SHIPPED.glob("*/") if path.is_dir())
-    folder = SHIPPED / name if source in shipped else Path(name).expanduser()
-    if folder.is_dir():
+    if folder := bundle_folder(source):
         return call_with(partial(_loader(folder), folder), f"The bundle {name!r}", options)
+    if (path := Path(name).expanduser()).is_file():
+        from segue.learn.cloning import open_checkpoint
+
+        return call_with(partial(open_checkpoint, path), f"The checkpoint {name!r}", options)
     if ":" in name:
         return check_policy(call_with(import_object(name), name, options))
     raise ConfigError(
-        f"No policy {name!r}. Give a bundle folder, a shipped policy ({', '.join(shipped)}), "
-        "package.module:factory, lerobot:CHECKPOINT or a server's URL."
+        f"No policy {name!r}. Give a bundle folder, a shipped policy ({', '.join(_shipped())}), "
+        "a checkpoint, package.module:factory, lerobot:CHECKPOINT or a server's URL."
     )
+
+
+def bundle_folder(source: str | os.PathLike[str]) -> Path | None:
+    """The folder that a shipped policy's name or a path stands for, if there is one."""
+    folder = SHIPPED / source if source in _shipped() else Path(source).expanduser()
+    return folder if folder.is_dir() else None
+
+
+def policy_for(task: str, given: str | None = None) -> str:
+    """The source of a task's policy: the one shipped for it or for its family, or else `given`.
+
+    For a member of a family, `given` may be a folder that has a bundle under the member's name.
+    """
+    family, *rest = task.split("/")
+    if given is None or given == family:
+        names = ("/".join([family, *rest[:count]]) for count in range(len(rest), -1, -1))
+        if shipped := next((name for name in names if name in _shipped()), given):
+            return shipped
+        raise ConfigError(f"No policy ships for {task!r}. Give one with --policy.")
+    folder = bundle_folder(given)
+    if not (rest and folder) or (folder / MANIFEST).exists():
+        return given
+    for own in (folder / task, folder.joinpath(*rest), folder / rest[-1]):
+        if (own / MANIFEST).exists():
+            return str(own.absolute())
+    raise ConfigError(f"{given} is not a bundle, and has none for {task} in {'/'.join(rest)}/.")
+
+
+def _shipped() -> list[str]:
+    return sorted(path.parent.relative_to(SHIPPED).as_posix() for path in SHIPPED.rglob(MANIFEST))
 
 
 def _loader(folder: Path) -> Callable[..., Policy]:
     from segue.adapters.lerobot.meaning import WITHIN_A_RUN
     from segue.bundle import load_bundle
-    from segue.bundle.folder import read_manifest
 
     if any((folder / inner / "policy_preprocessor.json").is_file() for inner in WITHIN_A_RUN):
         raise ConfigError(f"{folder} is a LeRobot checkpoint. Write lerobot:{folder}.")

@@ -64,7 +64,7 @@ def test_cell_tells_pauses_timeouts_and_collisions_apart(lockstep, monkeypatch):
 
 def test_wall_clock_shows_blocking_syncs_pause_but_no_hold(tmp_path):
     slowed = Slowed(forward(), extra_s=0.1)
-    cell = evaluate_on_wall_clock(Corridor(), slowed, "sync", [1], traces=tmp_path)
+    cell, _ = evaluate_on_wall_clock(Corridor(), slowed, "sync", [1], traces=tmp_path)
     assert (cell.success_rate, cell.hold_steps, cell.mean_steps) == (1, 0, 10)
     assert cell.control_intervals["max_ms"] >= 100
     trace = segue.read_trace(tmp_path / "1.mcap")

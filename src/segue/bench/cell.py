@@ -42,20 +42,22 @@ class Cell(msgspec.Struct, omit_defaults=True):
     rejected_chunks: int
     """In the whole cell."""
     arm_action_changes: float
+    """The mean L2 change between consecutive commands: less is smoother."""
+    arm_action_changes_ci95: tuple[float, float]
     rollout_wall_time_s: float
     """The sum over episodes. On the virtual clock it is simulated time."""
     extra_delay_s: float | None = None
     control_intervals: dict[str, float] | None = None
     """On the wall clock: the mean over episodes of each percentile, and the largest maximum."""
     control_lateness: dict[str, float] | None = None
+    tasks: int | None = None
+    """In the mean over a family: how many tasks it has."""
 
 
 def summarise(
     task: Task, played: Episodes, strategy: str, settings: dict[str, Any], delay: int, hz: float
 ) -> Cell:
     won = played.outcome == Outcome.SUCCESS
-    charged_s = np.where(won, played.seconds, np.maximum(played.seconds, task.max_steps / hz))
-    throughput = 60 * played.progress / charged_s
     return Cell(
         task=task.name,
         strategy=strategy,
@@ -70,20 +72,35 @@ def summarise(
         timeout_rate=float(np.mean(played.outcome == Outcome.TIMEOUT)),
         mean_progress=float(played.progress.mean()),
         progress_ci95=mean_interval(played.progress),
-        throughput=float(throughput.mean()),
-        throughput_ci95=mean_interval(throughput),
+        throughput=float(played.throughput.mean()),
+        throughput_ci95=mean_interval(played.throughput),
         mean_steps=float(played.steps[won].mean()) if won.any() else None,
         pause_free_steps=float((played.steps - played.holds)[won].mean()) if won.any() else None,
         hold_steps=float(played.holds.mean()),
         expired_chunks=float(np.mean([stats["expired_chunks"] for stats in played.stats])),
         rejected_chunks=sum(stats["rejected_chunks"] for stats in played.stats),
         arm_action_changes=float(played.change.mean()),
+        arm_action_changes_ci95=mean_interval(played.change),
         rollout_wall_time_s=float(played.seconds.sum()),
     )
 
 
-def write_results(path: str | os.PathLike[str], cells: Sequence[Cell], **context: Any) -> None:
-    write_json(path, {**context, "results": cells})
+def pooled(timings: Sequence[dict[str, float] | None]) -> dict[str, float] | None:
+    """The mean of each percentile, and the largest maximum."""
+    given = [each for each in timings if each]
+    if not given:
+        return None
+    columns = {name: [each[name] for each in given] for name in given[0]}
+    return {
+        name: float((max if name == "max_ms" else np.mean)(values))
+        for name, values in columns.items()
+    }
+
+
+def write_results(
+    path: str | os.PathLike[str], cells: Sequence[Cell], means: Sequence[Cell] = (), **context: Any
+) -> None:
+    write_json(path, {**context, **({"means": means} if means else {}), "results": cells})
 
 
 def results_table(cells: Sequence[Cell]) -> Table:
@@ -94,7 +111,10 @@ def results_table(cells: Sequence[Cell]) -> Table:
     table.add_column("strategy", overflow="fold")
     for title in ("delay", "success (95% CI)", "progress", "holds", *last):
         table.add_column(title, justify="right", no_wrap=True)
+    several, task = len({cell.task for cell in cells}) > 1, None
     for cell in cells:
+        if several and cell.task != task:
+            table.add_row(Text(task := cell.task, "bold"))
         ends = (f"{cell.collision_rate:.2f}", f"{cell.timeout_rate:.2f}")
         if cell.control_intervals:
             ends = (f"{cell.control_intervals['p95_ms']:.1f}", f"{cell.rollout_wall_time_s:.1f}")

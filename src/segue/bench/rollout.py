@@ -34,11 +34,25 @@ class Episodes:
     seconds: NDArray[np.float64]
     change: NDArray[np.float64]
     """The mean L2 change between consecutive commands, over the continuous dimensions."""
+    throughput: NDArray[np.float64]
+    """Progress per minute. An episode that fails is charged at least the whole time limit."""
     stats: list[dict[str, Any]]
 
     @staticmethod
+    def of(task: Task, hz: float, stats: dict[str, Any], **figures: Any) -> "Episodes":
+        """As the task now stands, with each episode's steps, holds, seconds and change."""
+        columns = {name: np.atleast_1d(figure) for name, figure in figures.items()}
+        outcome, progress, seconds = task.outcome.copy(), task.progress.copy(), columns["seconds"]
+        limit_s = np.where(outcome == Outcome.SUCCESS, 0, task.max_steps / hz)
+        throughput = 60 * progress / np.maximum(seconds, limit_s)
+        return Episodes(outcome, progress, **columns, throughput=throughput, stats=[stats])
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        return {name: column for name, column in vars(self).items() if name != "stats"}
+
+    @staticmethod
     def join(parts: Sequence["Episodes"]) -> "Episodes":
-        names = [field.name for field in dataclasses.fields(Episodes) if field.name != "stats"]
+        names = parts[0].columns()
         arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
         return Episodes(**arrays, stats=[stats for part in parts for stats in part.stats])
 
@@ -78,8 +92,15 @@ def play_batch(
                 change += running * np.linalg.norm((action - previous)[:, arm], axis=1)
             observation, previous = task.step(action), action
     change /= np.maximum(steps - 1, 1)
-    outcome, progress = task.outcome.copy(), task.progress.copy()
-    return Episodes(outcome, progress, steps, holds, steps / task.hz, change, [executor.stats()])
+    figures = {"steps": steps, "holds": holds, "seconds": steps / task.hz, "change": change}
+    return Episodes.of(task, task.hz, executor.stats(), **figures)
+
+
+def first_commands(task: Task, policy: Policy, seed: int) -> Rows:
+    """The policy's first chunk for an episode, as it would be sent."""
+    observation = task.reset([seed])
+    with Executor(policy, Sync(block=False), simulate_delay=0, seed=[seed]) as executor:
+        return np.array([executor.step(observation) for _ in range(policy.spec.horizon)])
 
 
 class TaskRobot:
@@ -113,17 +134,16 @@ class TaskRobot:
         """The episode up to its end, without the braking that follows it."""
         if self._result is not None:
             return self._result
-        stats = self._executor.stats()
-        seconds = stats["rollout_wall_time_s"] + 1 / self._executor.spec.hz
-        figures = (
-            stats["steps"],
-            stats["hold_steps"],
-            seconds,
-            stats["arm_action_changes"]["mean"],
+        stats, hz = self._executor.stats(), self._executor.spec.hz
+        return Episodes.of(
+            self._task,
+            hz,
+            stats,
+            steps=stats["steps"],
+            holds=stats["hold_steps"],
+            seconds=stats["rollout_wall_time_s"] + 1 / hz,
+            change=stats["arm_action_changes"]["mean"],
         )
-        steps, holds, duration, change = (np.array([figure]) for figure in figures)
-        outcome, progress = self._task.outcome.copy(), self._task.progress.copy()
-        return Episodes(outcome, progress, steps, holds, duration, change, [stats])
 
     def _draw(self) -> None:
         if self._executor.recording:
@@ -140,7 +160,7 @@ def record_episode(
 ) -> Episodes:
     """One episode, traced to `path`: on the virtual clock with a `delay`, else in real time."""
     if delay is None:
-        with Executor(policy, strategy, seed=seed, record=path) as executor:
+        with Executor(policy, strategy, seed=seed, record=path, timeout=60) as executor:
             drive(executor, robot := TaskRobot(task, seed, executor))
         return robot.result()
     strategy = never_blocking(strategy)

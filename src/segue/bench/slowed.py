@@ -24,6 +24,8 @@ class Slowed:
         check_positive("extra_delay_s", extra_s, or_zero=True)
         self.spec = policy.spec if hz is None else dataclasses.replace(policy.spec, hz=hz)
         self.name = name_of(policy)
+        self.fingerprint = getattr(policy, "fingerprint", "")
+        self.reflex = getattr(policy, "reflex", None)
         self.timing: Mapping[str, float] = {}
         self._policy, self.extra_s = policy, extra_s
         # Half a tick early, so that jitter either way leaves the count of ticks alone.

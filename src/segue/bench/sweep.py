@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from segue.bench.cell import Cell, summarise
+from segue.bench.cell import Cell, pooled, summarise
 from segue.bench.rollout import Episodes, check_fit, play_batch, record_episode
 from segue.bench.slowed import Slowed
 from segue.core.checks import check_int
@@ -18,6 +18,11 @@ from segue.strategies import Strategy, Sync, parse_strategy
 SEED_BLOCK = 10**6
 LOCKSTEP = 1024
 """The most episodes that run at once, which bounds memory."""
+
+
+class Run(NamedTuple):
+    cell: Cell
+    episodes: Episodes
 
 
 def episode_seeds(seed: int, episodes: int) -> range:
@@ -34,7 +39,7 @@ def evaluate(
     delay: int,
     seeds: Sequence[int],
     parse: Callable[[str], Strategy] = parse_strategy,
-) -> tuple[Cell, Episodes]:
+) -> Run:
     """On the virtual clock, with `delay` ticks between each request and its answer."""
     check_fit(task, policy)
     strategy = parse(text)
@@ -43,7 +48,7 @@ def evaluate(
     settings = strategy.settings(policy.spec) | (
         {"block": False} if isinstance(strategy, Sync) else {}
     )
-    return summarise(task, played, text, settings, delay, task.hz), played
+    return Run(summarise(task, played, text, settings, delay, task.hz), played)
 
 
 def evaluate_on_wall_clock(
@@ -53,7 +58,7 @@ def evaluate_on_wall_clock(
     seeds: Sequence[int],
     parse: Callable[[str], Strategy] = parse_strategy,
     traces: Path | None = None,
-) -> Cell:
+) -> Run:
     """In real time, one episode after another. `delay` is the measured median latency, in ticks."""
     strategy, hz = parse(text), policy.spec.hz
     played = Episodes.join(
@@ -64,19 +69,12 @@ def evaluate_on_wall_clock(
     )
     latency_ms = float(np.median([stats["latency"]["p50_ms"] for stats in played.stats]))
     delay = int(np.ceil(latency_ms * hz / 1e3))
-    return msgspec.structs.replace(
+    cell = msgspec.structs.replace(
         summarise(task, played, text, strategy.settings(policy.spec), delay, hz),
         clock="wall",
         delay_ms=latency_ms,
         extra_delay_s=policy.extra_s,
-        control_intervals=_pooled(played.stats, "control_intervals"),
-        control_lateness=_pooled(played.stats, "control_lateness"),
+        control_intervals=pooled([stats["control_intervals"] for stats in played.stats]),
+        control_lateness=pooled([stats["control_lateness"] for stats in played.stats]),
     )
-
-
-def _pooled(stats: Sequence[dict[str, Any]], key: str) -> dict[str, float]:
-    columns = {name: [each[key][name] for each in stats] for name in stats[0][key]}
-    return {
-        name: float((max if name == "max_ms" else np.mean)(values))
-        for name, values in columns.items()
-    }
+    return Run(cell, played)

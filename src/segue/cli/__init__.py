@@ -5,7 +5,14 @@ import logging
 import sys
 from collections.abc import Mapping, Sequence
 
-from segue.core.errors import ConfigError, ObservationError, PolicyError, SegueError, StalledError
+from segue.core.errors import (
+    ConfigError,
+    ObservationError,
+    PolicyError,
+    SegueError,
+    StalledError,
+    WorkerError,
+)
 
 COMMANDS = {
     "demo": "Compare the strategies on the built-in task, and open a report",
@@ -17,6 +24,7 @@ COMMANDS = {
     "collect": "Record demonstrations of a task",
     "train": "Train a policy on demonstrations",
     "export": "Compile a trained policy into a bundle",
+    "distil": "Make a reflex, which corrects a slow policy on every tick",
     "g1": "Train, view and deploy the humanoid",
     "speed": "Time Segue beside its baselines",
 }
@@ -56,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         dispatch(__name__, COMMANDS, sys.argv[1:] if argv is None else argv)
     except (SegueError, OSError) as error:
         print(f"{type(error).__name__}: {error}", file=sys.stderr)
-        failed = isinstance(error, PolicyError | StalledError)
+        failed = isinstance(error, PolicyError | StalledError | WorkerError)
         mistaken = isinstance(error.__cause__, ConfigError | ObservationError)
         raise SystemExit(1 if failed and not mistaken else 2) from None
     except KeyboardInterrupt:

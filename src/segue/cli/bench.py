@@ -1,26 +1,25 @@
 """`segue bench`."""
 
 import itertools
+import os
 import re
-from collections.abc import Iterator
-from functools import partial
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import tyro
 from rich.console import Console
 
-from segue.bench.cell import Cell, results_table, write_results
-from segue.bench.rollout import check_fit
-from segue.bench.slowed import Slowed
-from segue.bench.sweep import episode_seeds, evaluate, evaluate_on_wall_clock
+from segue.bench.cell import results_table, write_results
+from segue.bench.family import family_means
+from segue.bench.jobs import HELD, Job, Wall
+from segue.bench.runner import run_cells
+from segue.bench.sweep import Run, episode_seeds
 from segue.cli.options import Flat, PolicyOptions
-from segue.core.checks import check_int, check_positive
-from segue.core.errors import ConfigError
 from segue.core.files import check_writable
-from segue.learn.progress import progress_bar
-from segue.strategies import parse_strategy
-from segue.tasks import make_task
+from segue.loading import policy_for
+from segue.tasks import members
+from segue.workers import Workers
 
 
 def main(
@@ -31,6 +30,8 @@ def main(
     episodes: int | None = None,
     seed: int = 0,
     json: Path | None = None,
+    keep: Path | None = None,
+    workers: Annotated[Workers, Flat] = Workers(),
     wall_clock: bool = False,
     extra_delay_s: tuple[float, ...] = (),
     control_hz: float | None = None,
@@ -39,17 +40,21 @@ def main(
     record: Path | None = None,
     options: Annotated[PolicyOptions, Flat] = PolicyOptions(),
 ) -> None:
-    """Sweep strategies against delays. Every cell sees the same episodes.
+    """Sweep strategies against delays. Every cell sees the same episodes. Run it again to resume.
 
     Args:
-        task: Such as demo or pusht, or package.module:factory.
-        policy: By default, the shipped policy that has the task's name.
+        task: Such as demo, pusht or kinetix/catapult, a family such as kinetix, or
+            package.module:factory.
+        policy: By default, the shipped policy that has the task's name. For a family, it may be a
+            folder with a bundle for each task.
         strategies: Such as blend or rtc:mask=hard,every=4. By default sync, replace, blend and, if
             the policy inpaints, rtc.
         delays: In ticks. By default 0, 100 and 200 ms; on the wall clock, the policy's own latency.
         episodes: Per cell. By default 256, or 10 on the wall clock.
         seed: Each seed has its own episodes, and none is a demonstration's.
         json: Write the results here.
+        keep: Keep the finished cells in this folder, for later sweeps to reuse. By default they
+            are kept only until this sweep ends.
         wall_clock: Run in real time. --extra-delay-s, --control-hz and --record imply it.
         extra_delay_s: Latencies to add to the policy's own.
         control_hz: Pace the loop at this rate instead of the policy's.
@@ -59,42 +64,39 @@ def main(
     """
     wall_clock = bool(wall_clock or extra_delay_s or control_hz is not None or record)
     seeds = episode_seeds(seed, (10 if wall_clock else 256) if episodes is None else episodes)
-    for delay in delays:
-        check_int("Each delay", delay, least=0)
-    for extra_s in extra_delay_s:
-        check_positive("extra_delay_s", extra_s, or_zero=True)
     if json:
         check_writable(json)
-    parse = partial(parse_strategy, every=replan_every_steps, steps=blend_steps)
-    world = make_task(task)
-    if policy is None and ":" in task:
-        raise ConfigError(f"No policy ships for {task!r}. Give one with --policy.")
-    with options.open(policy or world.name) as loaded:
-        check_fit(world, loaded)
-        names = strategies or ("sync", "replace", "blend", *["rtc"] * loaded.spec.inpaints)
-        for name in names:
-            parse(name).check(loaded)
-        usual = (0,) if wall_clock else sorted({round(s * world.hz) for s in (0, 0.1, 0.2)})
-        grid = list(itertools.product(delays or usual, extra_delay_s or (0.0,), names))
+    tasks, given = members(task), options.given()
+    defaults = {"every": replan_every_steps, "steps": blend_steps}
 
-        def sweep() -> Iterator[Cell]:
-            for delay, extra_s, name in grid:
-                if wall_clock:
-                    slowed = Slowed(loaded, extra_s, delay, control_hz)
-                    stem = re.sub(r"[^\w.=-]", "_", f"{name}-{delay}-{extra_s:g}s")
-                    traces = record / stem if record else None
-                    yield evaluate_on_wall_clock(world, slowed, name, seeds, parse, traces)
-                else:
-                    yield evaluate(world, loaded, name, delay, seeds, parse)[0]
+    def job(member: str, delay: int, extra_s: float, name: str) -> Job:
+        stem = re.sub(r"[^\w.=-]", "_", f"{name}-{delay}-{extra_s:g}s")
+        traces = record and record / (member if len(tasks) > 1 else "") / stem
+        wall = Wall(extra_s, control_hz, traces) if wall_clock else None
+        return Job(member, policy_for(member, policy), name, delay, seeds, given, defaults, wall)
 
-        cells: list[Cell] = []
+    ended: dict[int, Run] = {}
+    with closing(HELD):
+        hz = HELD.task(tasks[0]).hz
+        inpaints = HELD.policy(policy_for(tasks[0], policy), given).spec.inpaints
+        names = strategies or ("sync", "replace", "blend", *["rtc"] * inpaints)
+        usual = (0,) if wall_clock else sorted({round(s * hz) for s in (0, 0.1, 0.2)})
+        grid = itertools.product(tasks, delays or usual, extra_delay_s or (0.0,), names)
+        jobs, folder = list(itertools.starmap(job, grid)), keep or _unfinished(json)
         try:
-            with progress_bar("Sweeping", len(grid)) as advance:
-                for cell in sweep():
-                    cells.append(cell)
-                    advance()
+            runs = run_cells(jobs, workers, folder, until_done=not keep, seen=ended.__setitem__)
         finally:
-            if cells:  # what has finished is shown even if the rest was cut short
-                Console().print(results_table(cells))
+            if ended:  # what has finished is shown even if the rest was cut short
+                Console().print(results_table([ended[index].cell for index in sorted(ended)]))
+    name = task.strip().strip("/").lower() if len(tasks) > 1 else task
+    means = family_means(name, runs) if len(tasks) > 1 else []
+    if means:
+        Console().print(f"\nThe mean over {len(tasks)} tasks:", results_table(means), sep="\n")
     if json:
-        write_results(json, cells, policy=policy or world.name, seed=seed)
+        write_results(json, [run.cell for run in runs], means, policy=policy or name, seed=seed)
+
+
+def _unfinished(json: Path | None) -> Path:
+    if json:
+        return json.with_name(f"{json.name}.cells")
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "segue", "cells")

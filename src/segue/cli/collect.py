@@ -1,9 +1,12 @@
 """`segue collect`: demonstrations into a dataset."""
 
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
+from segue.cli.options import Flat
 from segue.core.errors import ConfigError
+from segue.workers import Workers
 
 
 def main(
@@ -15,6 +18,7 @@ def main(
     kind: Literal["delta", "position"] | None = None,
     discrete: tuple[int, ...] = (),
     measured: str | None = None,
+    workers: Annotated[Workers, Flat] = Workers(),
 ) -> None:
     """Record a task's demonstrations, or import your own. Run it again to resume.
 
@@ -32,7 +36,7 @@ def main(
     from segue.tasks import make_task
 
     if task and (npz, hz, kind, discrete, measured) == (None, None, None, (), None):
-        data = collect(make_task(task), out, episodes)
+        data = collect(partial(make_task, task), out, episodes, workers)
     elif npz and hz is not None and kind and (task, episodes) == (None, None):
         data = import_npz(npz, out, hz, kind=kind, discrete=discrete, measured=measured)
     else:

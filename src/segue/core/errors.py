@@ -32,6 +32,10 @@ class StalledError(SegueError):
     """No usable chunk arrived in time. The last command that went out was a hold."""
 
 
+class WorkerError(SegueError):
+    """A job failed in another process, or kept taking that process down."""
+
+
 class AssetError(SegueError):
     """A third-party file is neither on this machine nor downloadable."""
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 Z = 1.959964
 
 
-def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
+def wilson_interval(successes: float, trials: float) -> tuple[float, float]:
     """For a rate. Unlike the normal approximation, it holds near 0 and 1."""
     centre = (successes + Z**2 / 2) / (trials + Z**2)
     half = Z * math.sqrt(successes * (trials - successes) / trials + Z**2 / 4) / (trials + Z**2)

@@ -2,7 +2,7 @@
 
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -18,6 +18,7 @@ from segue.core.task import Task
 from segue.learn.dataset import Dataset
 from segue.learn.progress import progress_bar
 from segue.learn.shards import DatasetWriter, Episode, difference, layout_of
+from segue.workers import Workers
 
 ACTION = "action"
 ENDS = "episode_ends"
@@ -26,7 +27,11 @@ EPISODES_PER_SHARD = 500
 
 @runtime_checkable
 class Demonstrated(Protocol):
-    """A task that can show how it is done. If its supply is limited, `recorded` is its size."""
+    """A task that can show how it is done.
+
+    If its supply is limited, `recorded` is its size. If its episodes are slow, a small
+    `episodes_per_shard` shares them out among more workers.
+    """
 
     def demonstrations(self, numbers: Sequence[int]) -> Sequence[Episode]:
         """The same number always gives the same episode. Failed attempts are left out."""
@@ -46,20 +51,49 @@ def demonstration_writer(
     return DatasetWriter(folder, {"hz": float(hz), "actions": actions, **origin})
 
 
-def collect(task: Task, folder: str | Path, episodes: int | None = None) -> Dataset:
-    """Store a task's demonstrations, skipping the shards that an earlier run finished."""
+def collect(
+    source: Task | Callable[[], Task],
+    folder: str | Path,
+    episodes: int | None = None,
+    workers: Workers | None = None,
+) -> Dataset:
+    """Store a task's demonstrations, skipping the shards that an earlier run finished.
+
+    Args:
+        source: A task, which stays in this process, or a function with which each of `workers`
+            makes its own.
+    """
+    task = source() if callable(source) else source
     if not isinstance(task, Demonstrated):
         raise ConfigError(f"The task {task.name!r} has no demonstrations(numbers) method.")
     count = getattr(task, "recorded", 4000) if episodes is None else episodes
     check_int("episodes", count, 1, getattr(task, "recorded", np.inf))
-    writer = demonstration_writer(folder, task.hz, task.actions, task=task.name, episodes=count)
-    with progress_bar("Collecting", count) as advance:
-        for first in range(0, count, EPISODES_PER_SHARD):
-            numbers = range(first, min(first + EPISODES_PER_SHARD, count))
-            if not writer.has(shard := f"{first:09d}"):
-                writer.write(shard, task.demonstrations(numbers))
-            advance(len(numbers))
+    origin = {"task": task.name, "episodes": count}
+    if (size := getattr(task, "episodes_per_shard", EPISODES_PER_SHARD)) != EPISODES_PER_SHARD:
+        origin["episodes_per_shard"] = size
+    writer = demonstration_writer(folder, task.hz, task.actions, **origin)
+    shards = (range(first, min(first + size, count)) for first in range(0, count, size))
+    todo = [numbers for numbers in shards if not writer.has(_shard(numbers))]
+    pool = (workers or Workers()) if callable(source) else Workers(1)
+    with (
+        progress_bar("Collecting", count, count - sum(map(len, todo))) as advance,
+        pool.serving(_demonstrate) as run,
+    ):
+
+        def store(index: int, shown: Sequence[Episode]) -> None:
+            writer.write(_shard(todo[index]), shown)
+            advance(len(todo[index]))
+
+        run([(source, numbers) for numbers in todo], store)
     return Dataset(folder)
+
+
+def _shard(numbers: range) -> str:
+    return f"{numbers.start:09d}"
+
+
+def _demonstrate(source: Any, numbers: range) -> Sequence[Episode]:
+    return (source() if callable(source) else source).demonstrations(numbers)
 
 
 def import_npz(path: Path, folder: str | Path, hz: float, **space: Any) -> Dataset:

@@ -1,5 +1,6 @@
 """Simulated tasks, and the demonstrations that come with them."""
 
+import importlib
 from typing import Any
 
 from segue.core.errors import ConfigError
@@ -7,7 +8,21 @@ from segue.core.plugins import import_object
 from segue.core.task import Task
 
 TASKS = {"demo": "segue.tasks.demo:Slalom", "pusht": "segue.tasks.pusht:PushT"}
+FAMILIES: dict[str, str] = {}
+"""Modules with `NAMES` and `make(name)`. Their tasks are called `family/name`."""
 MEMBERS = ("name", "hz", "actions", "max_steps", "reset", "step")
+
+
+def members(name: str) -> list[str]:
+    """The tasks that `name` stands for: those of a family such as `libero/spatial`, or itself."""
+    tidy = name.strip().strip("/").lower()
+    family = tidy.partition("/")[0]
+    if family not in FAMILIES:
+        return [tidy if tidy in TASKS else name]
+    names = [f"{family}/{each}" for each in importlib.import_module(FAMILIES[family]).NAMES]
+    if found := [each for each in names if f"{each}/".startswith(f"{tidy}/")]:
+        return found
+    raise ConfigError(f"There is no task {name!r}. Choose {family}, or one of {', '.join(names)}.")
 
 
 def make_task(name: str) -> Task:
@@ -16,11 +31,17 @@ def make_task(name: str) -> Task:
         from segue.tasks.gym import GymTask
 
         return GymTask(name.removeprefix("gym:"))
-    reference = name if ":" in name else TASKS.get(name.strip().lower())
+    first, *others = members(name)
+    if others:
+        raise ConfigError(f"{name!r} is a family of tasks. Name one of them, such as {first}.")
+    family, _, member = first.partition("/")
+    if family in FAMILIES:
+        return importlib.import_module(FAMILIES[family]).make(member)
+    reference = name if ":" in name else TASKS.get(first)
     if reference is None:
         raise ConfigError(
-            f"There is no task {name!r}. Choose {', '.join(TASKS)} or gym:ID, or name your own as "
-            "package.module:factory."
+            f"There is no task {name!r}. Choose {', '.join(TASKS | FAMILIES)} or gym:ID, or name "
+            "your own as package.module:factory."
         )
     factory = import_object(reference)
     task: Any = factory() if callable(factory) else None

@@ -31,7 +31,7 @@ CPU = torch.device("cpu")
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("teachers")
-    collect(folder, Collection(ticks=1, robots=8, episode=200, hard_pushes=0.5), workers=1)
+    collect(folder, Collection(ticks=1, robots=8, episode=200, hard_pushes=0.5))
     return folder
 
 

@@ -8,6 +8,7 @@ from segue.g1.data.settings import Collection
 from segue.g1.settings import PRESETS
 from segue.g1.training.settings import Recipe
 from segue.g1.tuning.settings import Tuning
+from segue.workers import Workers
 
 
 def main(
@@ -37,7 +38,7 @@ def main(
         teacher = out / "teacher.safetensors"
         tune(teacher, tuning, workers)
     data, fitting = [out / "data"], recipe.fitting
-    collect(data[0], Collection(recipe.ticks, fitting.seed), teacher, workers=workers)
+    collect(data[0], Collection(recipe.ticks, fitting.seed), teacher, workers=Workers(workers))
     fit(PRESETS["shipped"], data, fitting, out / "cloned")
     best = dagger(out / "cloned" / "policy", data, recipe.dagger, fitting, out, teacher, workers)
     with staged_folder(out / "policy", MANIFEST) as folder:

@@ -1,12 +1,14 @@
 """`segue g1 collect`."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import tyro
 
+from segue.cli.options import Flat
 from segue.core.errors import ConfigError
 from segue.g1.data.settings import Collection
+from segue.workers import Workers
 
 
 def main(
@@ -18,7 +20,7 @@ def main(
     fps: float | None = None,
     quaternion: Literal["xyzw", "wxyz"] | None = None,
     clips: Path | None = None,
-    workers: int | None = None,
+    workers: Annotated[Workers, Flat] = Workers(),
 ) -> None:
     """Record the teachers under noise, pushes and randomised dynamics.
 
@@ -32,7 +34,6 @@ def main(
         fps: The clip's frame rate, if its file does not record it.
         quaternion: The order of the clip's quaternion, for a CSV.
         clips: A JSON list of more clips. See docs/g1-data.md.
-        workers: Simulation processes. By default, one per core.
     """
     from rich.console import Console
     from rich.table import Table

@@ -1,10 +1,9 @@
 """Record a dataset on every core. A killed run goes on with the shards that are missing."""
 
 import zlib
-from collections import deque
-from collections.abc import Iterable, Sequence
-from concurrent.futures import Future
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +16,9 @@ from segue.g1.data.script import emphasis
 from segue.g1.data.settings import Collection
 from segue.g1.teachers import gait
 from segue.g1.teachers.team import Syllabus
-from segue.g1.workers import process_pool, worker_count
 from segue.learn.progress import progress_bar
-from segue.learn.shards import SUFFIX, DatasetWriter, Shard
-
-SHARD_TIMEOUT_S = 3600
+from segue.learn.shards import SUFFIX, DatasetWriter, Episode, Shard
+from segue.workers import Workers
 
 
 def collect(
@@ -29,7 +26,7 @@ def collect(
     collection: Collection,
     teacher: str | Path | None = None,
     student: StudentFactory | None = None,
-    workers: int | None = None,
+    workers: Workers | None = None,
     added: Sequence[tuple[Behaviour, np.ndarray]] = (),
 ) -> dict[str, tuple[int, int]]:
     """Write a dataset to `folder`, and return each behaviour's falls and ticks.
@@ -48,7 +45,6 @@ def collect(
                 f"The clip {behaviour.name!r} lasts {behaviour.seconds:.1f} s, so episode must be "
                 f"at least {needed} ticks, not {collection.episode}. Raise it, or cut the clip."
             )
-    workers = worker_count(workers)
     syllabus = Syllabus.build(gait.load(teacher), added)
     settings = {name: value for name, value in asdict(collection).items() if name != "ticks"}
     writer = DatasetWriter(
@@ -64,35 +60,47 @@ def collect(
     )
     shards = -(-collection.ticks // (collection.robots * collection.episode))
     tally = np.zeros((2, len(syllabus.behaviours)), int)
-    running: deque[Future[np.ndarray]] = deque()
-    with progress_bar("Collecting", shards) as advance, process_pool(workers) as pool:
-        # Shards are counted in order, so that the sampler's weights never depend on timing.
-        for number in range(shards + 2 * workers):
-            if number >= 2 * workers:
-                tally += running.popleft().result(timeout=SHARD_TIMEOUT_S)
-                advance(note=f"{tally[0].sum()} falls")
-            if number < shards:
-                job = (writer, collection, syllabus, student, emphasis(*tally), number)
-                running.append(pool.submit(_shard, *job))
+    with (
+        progress_bar("Collecting", shards) as advance,
+        (workers or Workers()).serving(record) as run,
+    ):
+
+        def count(number: int) -> None:
+            tally[...] += _count(writer, number, len(syllabus.behaviours))
+            advance(note=f"{tally[0].sum()} falls")
+
+        def store(numbers: Sequence[int], index: int, episodes: Sequence[Episode]) -> None:
+            writer.write(_name(numbers[index]), episodes)
+            count(numbers[index])
+
+        for numbers in _rounds(shards):
+            weights = emphasis(*tally)
+            todo = [number for number in numbers if not writer.has(_name(number))]
+            for number in set(numbers).difference(todo):
+                count(number)
+            jobs = [(collection, syllabus, student, weights, number) for number in todo]
+            run(jobs, partial(store, todo))
     counts = zip(syllabus.behaviours, tally.T.tolist(), strict=True)
     return {behaviour.name: (falls, ticks) for behaviour, (falls, ticks) in counts}
 
 
-def _shard(
-    writer: DatasetWriter,
-    collection: Collection,
-    syllabus: Syllabus,
-    student: StudentFactory | None,
-    weights: np.ndarray,
-    number: int,
-) -> np.ndarray:
-    """Record a shard unless it exists, and count each behaviour's falls and ticks in it."""
-    name = f"{number:06}"
-    if not writer.has(name):
-        writer.write(name, record(collection, syllabus, student, weights, number))
-    streams = Shard(writer.folder / f"{name}{SUFFIX}").streams
+def _rounds(shards: int) -> Iterator[range]:
+    """The sampler adapts after 4, 16, 64, … shards, so the data never depends on the workers."""
+    first, end = 0, 4
+    while first < shards:
+        yield range(first, min(end, shards))
+        first, end = end, 4 * end
+
+
+def _name(number: int) -> str:
+    return f"{number:06}"
+
+
+def _count(writer: DatasetWriter, number: int, behaviours: int) -> np.ndarray:
+    """Each behaviour's falls and ticks in a shard."""
+    streams = Shard(writer.folder / f"{_name(number)}{SUFFIX}").streams
     counted = (streams["fell"], ~streams["shot"])
-    return np.array([np.bincount(streams["label"][rows], None, len(weights)) for rows in counted])
+    return np.array([np.bincount(streams["label"][rows], None, behaviours) for rows in counted])
 
 
 def _checksum(arrays: Iterable[np.ndarray]) -> int:

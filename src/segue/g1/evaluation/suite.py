@@ -16,13 +16,12 @@ from segue.g1.evaluation.settings import Protocols
 from segue.g1.evaluation.stand_ins import STAND_INS, Teachers
 from segue.g1.evaluation.trials import Driver, DriverFactory, Run, Trial, play
 from segue.g1.onboard.supervised import Supervised
-from segue.g1.workers import process_pool, worker_count
 from segue.learn.progress import progress_bar
+from segue.workers import Workers
 
 __all__ = ["Protocols", "Results", "evaluate", "open_driver"]
 
 CHUNK = 8  # trials per job
-CHUNK_TIMEOUT_S = 3600
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ def open_driver(policy: str, safety: bool = False) -> Driver:
 
 def evaluate(factory: DriverFactory, protocols: Protocols, workers: int | None = None) -> Results:
     """Score the controllers that `factory` makes. The result does not depend on `workers`."""
-    workers, seed, share = worker_count(workers), protocols.seed, protocols.share
+    workers, seed, share = Workers(workers).local, protocols.seed, protocols.share
     trials = {str(name): PROTOCOLS[name](_rng(name, seed), share) for name in protocols.only}
     runs = _run("Evaluating", factory, trials, workers)
     found: scores.Scores = {}
@@ -80,15 +79,21 @@ def _teacher_runs(seed: int, share: float, workers: int) -> dict[str, list[Run]]
 def _run(
     title: str, factory: DriverFactory, trials: Mapping[str, list[Trial]], workers: int
 ) -> dict[str, list[Run]]:
-    runs: dict[str, list[Run]] = {name: [] for name in trials}
+    chunks = [
+        (name, some[start : start + CHUNK])
+        for name, some in trials.items()
+        for start in range(0, len(some), CHUNK)
+    ]
+    played: dict[int, list[Run]] = {}
     total = sum(map(len, trials.values()))
-    with progress_bar(title, total) as advance, process_pool(workers) as pool:
-        jobs = [
-            (name, pool.submit(play, factory, some[start : start + CHUNK]))
-            for name, some in trials.items()
-            for start in range(0, len(some), CHUNK)
-        ]
-        for name, job in jobs:
-            runs[name] += (played := job.result(timeout=CHUNK_TIMEOUT_S))
-            advance(len(played), name)
+    with progress_bar(title, total) as advance, Workers(workers).serving(play) as run:
+
+        def done(index: int, some: list[Run]) -> None:
+            played[index] = some
+            advance(len(some), chunks[index][0])
+
+        run([(factory, some) for _, some in chunks], done)
+    runs: dict[str, list[Run]] = {name: [] for name in trials}
+    for index, (name, _) in enumerate(chunks):
+        runs[name] += played[index]
     return runs

@@ -19,6 +19,7 @@ from segue.g1.settings import Sampling
 from segue.g1.training.fit import fit
 from segue.g1.training.replay import open_datasets
 from segue.g1.training.settings import Fitting, Rounds
+from segue.workers import Workers
 
 
 class Student:
@@ -82,7 +83,9 @@ def dagger(
     for number in range(1, rounds.rounds + 1):
         here = run / f"round-{number}"
         collection = rounds.collection(rounds.seed(fitting.seed, number))
-        collect(here / "data", collection, teacher, partial(Student, latest), workers, added)
+        collect(
+            here / "data", collection, teacher, partial(Student, latest), Workers(workers), added
+        )
         gathered.append(here / "data")
         again = replace(fitting, steps=rounds.steps, lr=rounds.lr, seed=collection.seed)
         fit(model, folders, again, here, packed.sampling, gathered)

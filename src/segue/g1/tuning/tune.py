@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,10 @@ from segue.g1.teachers import clips, gait
 from segue.g1.tuning import arena
 from segue.g1.tuning.learner import Learner
 from segue.g1.tuning.settings import Tuning
-from segue.g1.workers import process_pool, worker_count
 from segue.learn.checkpoint import Checkpoint
 from segue.learn.progress import progress_bar
+from segue.workers import Workers
+from segue.workers.child import Child
 
 with needs_extra("train"):
     import torch
@@ -49,7 +51,7 @@ def tune(out: str | Path, tuning: Tuning, workers: int | None = None) -> None:
         Checkpoint.capture(done, recipe, learner, learner.optimisers).write(path)
         gait.save(learner.weights(averaged=True), out, done)
 
-    with _arenas(tuning, worker_count(workers), done) as submit:
+    with _arenas(tuning, Workers(workers).local, done) as submit:
         if not resumed:
             _imitate(learner, submit, tuning)
             save()
@@ -107,14 +109,17 @@ def _arenas(tuning: Tuning, workers: int, done: int) -> Iterator[Submit]:
     poses = clips.shipped_states()
     shares = np.array_split(np.arange(tuning.robots), min(workers, tuning.robots))
     with ExitStack() as stack:
-        pools = [stack.enter_context(process_pool(1)) for _ in shares]
+        queues = [stack.enter_context(ThreadPoolExecutor(1)) for _ in shares]
+        posts = [
+            partial(each.submit, stack.enter_context(closing(Child())).call) for each in queues
+        ]
         opening = [
-            pool.submit(arena.open_here, len(share), [tuning.seed, done, number], poses)
-            for number, (pool, share) in enumerate(zip(pools, shares, strict=True))
+            post(arena.open_here, len(share), [tuning.seed, done, number], poses)
+            for number, (post, share) in enumerate(zip(posts, shares, strict=True))
         ]
         for future in opening:
             future.result(timeout=600)
-        yield lambda *call: [pool.submit(arena.call_here, *call) for pool in pools]
+        yield lambda *call: [post(arena.call_here, *call) for post in posts]
 
 
 def _gather(futures: list[Future[arena.Rollout]]) -> arena.Rollout:
