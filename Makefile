@@ -46,4 +46,4 @@ $(BIN)/pip:
 	$(INSTALL) --no-deps openpi-client==0.1.2
 	touch $@
 
-include lerobot.mk
+include lerobot.mk libero.mk

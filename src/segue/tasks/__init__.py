@@ -8,7 +8,11 @@ from segue.core.plugins import import_object
 from segue.core.task import Task
 
 TASKS = {"demo": "segue.tasks.demo:Slalom", "pusht": "segue.tasks.pusht:PushT"}
-FAMILIES: dict[str, str] = {}
+FAMILIES = {
+    "libero": "segue.tasks.libero",
+    "libero-openpi": "segue.tasks.libero.openpi",
+    "libero-splitinfer": "segue.tasks.libero.splitinfer",
+}
 """Modules with `NAMES` and `make(name)`. Their tasks are called `family/name`."""
 MEMBERS = ("name", "hz", "actions", "max_steps", "reset", "step")
 
