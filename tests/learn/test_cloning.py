@@ -1,7 +1,9 @@
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 import segue
 from segue import ActionSpace, ConfigError, Request
@@ -92,6 +94,7 @@ def test_three_commands_take_a_task_to_a_mixer_bundle(tmp_path, monkeypatch):
     request = Request(typical_observation(eager), seed=3)
     fast = segue.load("bundle")
     np.testing.assert_allclose(fast.predict(request), eager.predict(request), atol=1e-5)
+    np.testing.assert_array_equal(segue.load("run").predict(request), eager.predict(request))
     assert fast.info["policy"]["model"] == "mixer"
 
 
@@ -126,3 +129,15 @@ def test_a_mistake_is_named(tmp_path, data, monkeypatch, capsys, command, messag
         main(command.split())
     assert message in capsys.readouterr().err
     assert not (tmp_path / "x").exists()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_a_policy_is_trained_and_run_on_a_gpu(tmp_path, data):
+    settings = replace(TINY, history=2, relative_to="joint", jitter=0.001, max_delay=2)
+    clone(data, tmp_path / "run", settings, Training(steps=250, lr=1e-2, warmup=10, device="cuda"))
+    request = Request({"joint": np.array([[99.4], [100.0]]), "speed": np.full(2, 0.6)})
+    cpu, gpu = (segue.load(tmp_path / "run", device=each) for each in ("cpu", "cuda"))
+    np.testing.assert_allclose(gpu.predict(request)[:, 0], [100.6, 101.2, 101.8, 102.4], atol=0.3)
+    np.testing.assert_allclose(gpu.predict(request), cpu.predict(request), atol=1e-4)
+    with closing(segue.load(tmp_path / "run", isolate=True, device="cuda")) as served:
+        np.testing.assert_allclose(served.predict(request), cpu.predict(request), atol=1e-4)

@@ -40,6 +40,18 @@ class Batch:
         """The controls and the observation, under the names that a graph's inputs have."""
         return self.controls | {OBSERVATION + key: each for key, each in self.observation.items()}
 
+    def padded(self, size: int) -> "Batch":
+        """With its last request repeated, up to `size`."""
+        if (count := len(self.controls["noise"])) == size:
+            return self
+        rows = np.minimum(np.arange(size), count - 1)
+        observation, controls = (
+            {key: each[rows] for key, each in arrays.items()}
+            for arrays in (self.observation, self.controls)
+        )
+        text = {key: [each[row] for row in rows] for key, each in self.text.items()}
+        return Batch(self.mode, observation, text, controls)
+
 
 class SampledPolicy(ABC):
     """A policy that turns seeded noise of `noise_shape` into a chunk."""

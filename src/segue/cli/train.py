@@ -27,11 +27,14 @@ def main(
     """
     from segue.learn.cloning import clone
     from segue.learn.dataset import Dataset
+    from segue.learn.replicas import Replicas
 
     if (data / "meta" / "info.json").is_file():
         from segue.adapters.lerobot.dataset import import_dataset
 
         data = Path(import_dataset(data, f"{out}.data", kind).folder)
     _, loss = clone(Dataset(data), out, policy, training, start)
+    if not Replicas.launched().leads:
+        return
     print(f"Wrote {out}." + ("" if loss is None else f" Loss on held-out episodes: {loss:.4f}"))
     print(f"Next: segue export {out} --out my-policy")

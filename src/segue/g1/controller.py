@@ -52,6 +52,7 @@ class Controller:
         eager: bool = False,
         sampling: Sampling | None = None,
         costs: Sequence[Callable[[Any], Any]] = (),
+        device: str = "cpu",
     ) -> "Controller":
         """Load the shipped policy or a bundle folder. Each option runs it in PyTorch instead.
 
@@ -60,15 +61,17 @@ class Controller:
             sampling: Other steps, levels or text guidance than the bundle's.
             costs: Differentiable functions of the predicted motion, to be steered down. See
                 `segue.g1.model.guidance.Cost`.
+            device: A torch device, such as cuda.
         """
         packed = Packed.open(source)
-        if not (eager or sampling or costs):
+        if not (eager or sampling or costs or device != "cpu"):
             names = ("act", "roll") if packed.sampling.rolling else ("act",)
             return cls(packed.description, {name: packed.bundle.graph(name) for name in names})
         from segue.g1.model import export
 
         description = replace(packed.description, sampling=sampling or packed.sampling)
-        return cls(description, export.eager(export.restore(packed), description.sampling, costs))
+        model = export.restore(packed)
+        return cls(description, export.eager(model, description.sampling, costs, device))
 
     def fork(self) -> "Controller":
         """A controller for another robot, which shares the loaded policy and text encoder."""

@@ -10,7 +10,7 @@ from segue.core.policy import Request
 from segue.core.spec import ActionSpace, Feature, Rows, Spec
 from segue.g1 import robot
 from segue.g1.command import Command
-from segue.g1.packed import Packed
+from segue.g1.packed import Function, Packed
 from segue.g1.pilot import Order, condition
 from segue.g1.text import interpreter_for
 
@@ -34,12 +34,17 @@ class ChunkPolicy:
     seconds since the text changed; and the text as `prompt`, by default "stand".
     """
 
-    def __init__(self, packed: Packed, threads: int = 1) -> None:
+    def __init__(self, packed: Packed, threads: int = 1, device: str = "cpu") -> None:
         size = packed.architecture
         if size.base_velocity or size.history == 1:
             raise ConfigError("Off board, a policy must read a history of what a G1 measures.")
         self.name, self._description = packed.bundle.folder.name, packed.description
-        self._graph = packed.bundle.graph("chunk", threads)
+        if device == "cpu":
+            self._graph: Function = packed.bundle.graph("chunk", threads)
+        else:
+            from segue.g1.model.export import eager, restore
+
+            self._graph = eager(restore(packed), packed.sampling, device=device)["chunk"]
         self._interpreter = interpreter_for(packed.description.behaviours)
         features = {key: Feature((count,)) for key, count in (SIZES | ORDERS).items()}
         self.spec = Spec(
@@ -53,8 +58,10 @@ class ChunkPolicy:
         """For a server to warm up on, since zeros are no orientation."""
 
     @classmethod
-    def load(cls, folder: str | Path = "g1", threads: int = 1) -> "ChunkPolicy":
-        return cls(Packed.open(folder), threads)
+    def load(
+        cls, folder: str | Path = "g1", threads: int = 1, device: str = "cpu"
+    ) -> "ChunkPolicy":
+        return cls(Packed.open(folder), threads, device)
 
     def predict(self, request: Request) -> Rows:
         """Prefix rows of full weight are inpainted, and the others blended in by their weights."""
@@ -73,7 +80,7 @@ class ChunkPolicy:
         ticks = max(round(float(seen["clock"][-1, 0]) * robot.HZ), 0)
         _, inputs = condition(self._description.vocabulary, order, velocity, (ticks, ticks))
         history = robot.observation(
-            seen["q"], seen["dq"], seen["quat"] / length, seen["gyro"], seen["sent"]
+            seen["q"], seen["dq"], seen["quat"] / length, seen["gyro"], _steadied(seen["sent"])
         )
         plan = np.zeros((self.spec.horizon, robot.DOF), np.float32)
         weights = np.zeros(self.spec.horizon, np.float32)
@@ -82,3 +89,14 @@ class ChunkPolicy:
         given = {"history": history, "prefix": plan, "weights": weights.clip(0, 1)}
         batch = {name: np.ascontiguousarray(array[None]) for name, array in given.items()}
         return self._graph(inputs | batch)["actions"][0]
+
+
+def _steadied(sent: np.ndarray) -> np.ndarray:
+    """Recent targets, `(ticks, 29)`, less the part that flips its sign on every tick.
+
+    When every tick runs row 1 of a new chunk, each target descends from the one two ticks before.
+    The network carries a gap between odd and even ticks on, and it grows until the robot falls.
+    """
+    order = min(len(sent) - 1, 3)
+    flutter = np.diff(sent, order, axis=0)[-1] / 2**order
+    return sent - (-1.0) ** np.arange(len(sent))[::-1, None] * flutter

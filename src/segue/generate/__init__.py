@@ -3,9 +3,10 @@
 from segue.core.errors import needs_extra
 
 with needs_extra("train"):
-    from segue.generate.diffusion import DiffusionPolicy, IntegerTime
-    from segue.generate.flow import FlowPolicy, ReversedTime
-    from segue.generate.policy import GenerativePolicy, RowTime
+    from segue.generate.conventions import IntegerTime, ReversedTime, RowTime
+    from segue.generate.diffusion import DiffusionPolicy
+    from segue.generate.flow import FlowPolicy
+    from segue.generate.policy import GenerativePolicy
     from segue.generate.units import Normalization, Scale
 
 __all__ = [

@@ -10,9 +10,10 @@ from torch import Tensor
 from segue.core.checks import check_int, check_positive
 from segue.core.errors import ConfigError
 from segue.core.spec import Spec
+from segue.generate.conventions import IntegerTime, Model
 from segue.generate.ddim import Level, cosine_schedule, ddim_step, noise_of
 from segue.generate.guidance import Guidance
-from segue.generate.policy import Adapter, GenerativePolicy, Model
+from segue.generate.policy import GenerativePolicy
 
 
 class DiffusionPolicy(GenerativePolicy):
@@ -89,14 +90,3 @@ class DiffusionPolicy(GenerativePolicy):
         a, b = clean.new_tensor(self.levels)[index].T[..., None, None]
         tau = 1 - (index + 1) / len(self.levels)
         return a * clean + b * noise, tau, noise if self.predicts == "noise" else clean
-
-
-class IntegerTime(Adapter):
-    """A diffusion model that takes its integer level, from `levels` − 1 (noise) down to 0."""
-
-    def __init__(self, model: Model, levels: int = 100) -> None:
-        super().__init__(model)
-        self.levels = levels
-
-    def forward(self, x: Tensor, tau: Tensor, context: Any) -> Tensor:
-        return self.model(x, ((1 - tau) * self.levels - 1).round().long(), context)

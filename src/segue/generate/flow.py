@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from segue.generate.guidance import Guidance
-from segue.generate.policy import Adapter, GenerativePolicy
+from segue.generate.policy import GenerativePolicy
 
 
 class FlowPolicy(GenerativePolicy):
@@ -32,10 +32,3 @@ class FlowPolicy(GenerativePolicy):
 
     def corrupt(self, clean: Tensor, noise: Tensor, draw: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         return noise.lerp(clean, draw[:, None, None]), draw, clean - noise
-
-
-class ReversedTime(Adapter):
-    """A flow model whose time runs from 1 (noise) to 0 (data), as in openpi and LeRobot."""
-
-    def forward(self, x: Tensor, tau: Tensor, context: Any) -> Tensor:
-        return -self.model(x, 1 - tau, context)

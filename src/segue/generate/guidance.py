@@ -8,7 +8,7 @@ a·w·g from its noise. In both, x̂ moves by b·w·g.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,8 +19,7 @@ Denoiser = Callable[[Tensor], tuple[Tensor, Tensor]]
 """From x to x̂, and one more tensor that the sampler needs from the same pass."""
 
 
-@dataclass(frozen=True, eq=False)
-class Guidance:
+class Guidance(NamedTuple):
     """A plan to continue, in the model's space.
 
     Args:

@@ -17,13 +17,20 @@ class Hoisting(DispatchMode):
     pass finds the constants that are later written to, so only later passes give right results.
     """
 
-    def __init__(self, inputs: Iterable[Tensor]) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.varying = WeakSet(tensor.untyped_storage() for tensor in inputs)
+        self.varying: WeakSet[Any] = WeakSet()
+        self.waits_at: str | None = None
+        """An operator at which the host must wait for a result, which no graph can hold."""
         # The arguments are kept as well, so that no other tensor can take their addresses.
         self.known: dict[object, tuple[Any, Any]] = {}
         self.origins: dict[Any, object] = {}
         self.overwritten: set[object] = set()
+
+    def watch(self, inputs: Iterable[Tensor]) -> None:
+        """Start on a function of `inputs`. Functions of one model share their constants."""
+        self.varying.update(tensor.untyped_storage() for tensor in inputs)
+        self.waits_at = None
 
     def __enter__(self) -> "Hoisting":
         # Otherwise `torch.tensor(..., device="cuda")` copies to the device unseen.
@@ -44,12 +51,16 @@ class Hoisting(DispatchMode):
             if storage in self.origins:
                 self.overwritten.add(self.origins[storage])
         read = [*args, *kwargs.items()]
-        if func.overloadpacket.__name__ in SHAPE_ONLY:
+        if (name := func.overloadpacket.__name__) in SHAPE_ONLY:
             read[0] = args[0].shape, args[0].stride(), args[0].dtype, args[0].device
         fixed = not any(tensor.untyped_storage() in self.varying for tensor in tensors_in(read))
+        # An empty tensor may be filled by a kernel that PyTorch does not see, such as Triton's.
+        fixed &= "empty" not in name and torch.Tag.nondeterministic_seeded not in func.tags
         key = (func, _key(read)) if fixed else None
-        if not fixed or key in self.overwritten or torch.Tag.nondeterministic_seeded in func.tags:
+        if not fixed or key in self.overwritten:
             result = func(*args, **kwargs)
+            if _waits(func, args, result):
+                self.waits_at = str(func)
             self.varying.update(tensor.untyped_storage() for tensor in tensors_in([result]))
             return result
         if key not in self.known:
@@ -57,6 +68,16 @@ class Hoisting(DispatchMode):
             for tensor in tensors_in([self.known[key][0]]):
                 self.origins.setdefault(tensor.untyped_storage(), key)
         return _aliases(self.known[key][0])
+
+
+def _waits(func: Any, args: Any, result: Any) -> bool:
+    name = func.overloadpacket.__name__
+    if name == "_to_copy":
+        return result.is_cpu != args[0].is_cpu
+    if name in ("index", "index_put", "index_put_", "_index_put_impl_"):
+        indices = list(tensors_in(args[1]))
+        return any(each.dtype == torch.bool or each.device != args[0].device for each in indices)
+    return bool({torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*func.tags})
 
 
 def _key(value: Any) -> object:

@@ -3,11 +3,12 @@
 import dataclasses
 import threading
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,12 +16,10 @@ from segue.bundle.sampling import OBSERVATION, Batch, SampledPolicy
 from segue.core.checks import check_int
 from segue.core.errors import ConfigError, ObservationError, PolicyError, SegueError
 from segue.core.spec import Rows, Spec
-from segue.generate.cuda import Replays
+from segue.generate.conventions import Model
+from segue.generate.cuda import Replays, find_device, on_arrays
 from segue.generate.guidance import Guidance
 from segue.generate.units import Normalization, Scale, Units
-
-Model = Callable[..., Tensor]
-"""`model(x, tau, observation)`. If it has `encode`, it gets `encode(observation)` instead."""
 
 _LOCKS: WeakKeyDictionary[nn.Module, Any] = WeakKeyDictionary()
 
@@ -50,7 +49,9 @@ class GenerativePolicy(SampledPolicy):
     """
 
     replays: Replays | None
-    """The CUDA graphs. Set it to None for a model that cannot be captured."""
+    """The CUDA graphs. Set it to None to run eagerly."""
+    stays_on_device = True
+    """False if `sample` goes through the host, so that only `integrate` can be captured."""
 
     def __init__(
         self,
@@ -86,6 +87,12 @@ class GenerativePolicy(SampledPolicy):
     def corrupt(self, clean: Tensor, noise: Tensor, draw: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Give a training example (x, τ, the wanted output) at the uniform `draw`, `(B,)`."""
 
+    def integrate(self, *arguments: Any) -> Tensor:
+        """`denoise`, as a CUDA graph of its own where all of `sample` cannot be one."""
+        if self.replays is None:
+            return self.denoise(*arguments)
+        return self.replays.on_device(self.denoise, *arguments)
+
     def encode(self, observation: Mapping[str, Any]) -> Any:
         """What the network is given at every step, from batched tensors in robot units."""
         seen = self.units.observe(observation)
@@ -118,7 +125,8 @@ class GenerativePolicy(SampledPolicy):
             else:
                 spread = self.units.spread(weights)
                 guidance = Guidance(target, spread, controls["beta"], mode == "exact")
-        chunk = self.units.to_robot(self.denoise(controls["noise"], context, guidance), observation)
+        x = self.integrate(controls["noise"], context, guidance)
+        chunk = self.units.to_robot(x, observation)
         return torch.where(weights > 0, plan, chunk) if mode == "pinned" else chunk
 
     def sample_inputs(self, mode: str, inputs: Mapping[str, Any]) -> Tensor:
@@ -136,24 +144,46 @@ class GenerativePolicy(SampledPolicy):
 
     def run(self, batch: Batch) -> Rows:
         with self.evaluating(), _explained(batch):
-            if self.replays and not batch.text:
-                return self.replays.run(batch, self)
-            inputs: dict[str, Any] = {OBSERVATION + key: one for key, one in batch.text.items()}
-            for name, array in batch.arrays().items():
-                inputs[name] = torch.from_numpy(array).to(self.device)
-            return self.sample_inputs(batch.mode, inputs).cpu().numpy()
+            if self.replays is None:
+                return self._launch(batch)
+            count = len(batch.controls["noise"])
+            with self.replays.active():
+                # Padding to a power of two keeps a server's graphs few.
+                batch, known = batch.padded(1 << (count - 1).bit_length()), len(self.replays.graphs)
+                chunks = self._launch(batch)[:count]
+                if len(self.replays.graphs) > known:  # a capture in mid-run would stall a robot
+                    for mode in self.modes:
+                        self._launch(self._as_mode(batch, mode))
+                return chunks
+
+    def _launch(self, batch: Batch) -> Rows:
+        text = {OBSERVATION + key: each for key, each in batch.text.items()}
+
+        def sample(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+            return {"actions": self.sample_inputs(batch.mode, inputs | text)}
+
+        if self.replays and self.stays_on_device and not text:
+            return self.replays.on_host(batch.mode, sample, batch.arrays())["actions"]
+        return on_arrays(sample, self.device, batch.arrays())["actions"]
+
+    def _as_mode(self, batch: Batch, mode: str) -> Batch:
+        controls, rows = {"noise": batch.controls["noise"]}, self.spec.horizon
+        if mode != "unguided":
+            shapes = {"plan": (rows, self.spec.actions.dim), "weights": (rows, 1), "beta": (1, 1)}
+            for name, shape in shapes.items():
+                controls[name] = np.zeros((len(controls["noise"]), *shape), np.float32)
+        return dataclasses.replace(batch, mode=mode, controls=controls)
 
     def to(self, device: str | torch.device, precision: str | None = None) -> "GenerativePolicy":
         """Move the model, for training or for inference, and perhaps change the precision."""
         if precision not in (None, "fp32", "bf16"):
             raise ConfigError(f"precision must be 'fp32' or 'bf16', not {precision!r}.")
-        self.device, self.precision = _usable(device), precision or self.precision
+        self.device, self.precision = find_device(device), precision or self.precision
         self.replays = None
         if isinstance(self.model, nn.Module):
             self.model.to(self.device)
             if self.device.type == "cuda":
-                weights = [*self.model.parameters(), *self.model.buffers()]
-                self.replays = Replays(self.sample_inputs, weights, self.device)
+                self.replays = Replays(self.model, self.device)
         self._normalize(self.normalization)
         return self
 
@@ -216,32 +246,6 @@ class GenerativePolicy(SampledPolicy):
             self.replays.clear()
         self.normalization = normalization
         self.units = Units(self.spec, normalization, self.relative_to, self.width, self.device)
-
-
-class Adapter(nn.Module):
-    """A model under another convention. Its encoder is kept."""
-
-    def __init__(self, model: Model) -> None:
-        super().__init__()
-        self.model = model
-
-    def encode(self, observation: Any) -> Any:
-        return self.model.encode(observation) if hasattr(self.model, "encode") else observation
-
-
-class RowTime(Adapter):
-    """A model for training-time RTC that takes a τ for each row: 1 where the row is clean."""
-
-    def forward(self, x: Tensor, tau: Tensor, context: Any, clean: Tensor) -> Tensor:
-        return self.model(x, torch.maximum(tau[:, None], clean[..., 0]), context)
-
-
-def _usable(device: str | torch.device) -> torch.device:
-    try:
-        return torch.empty(0, device=device).device
-    except (AssertionError, RuntimeError) as error:
-        cause = str(error).splitlines()[0]
-        raise ConfigError(f"PyTorch cannot use the device {str(device)!r}: {cause}") from error
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from segue.core.checks import check_int
 from segue.core.errors import ConfigError, needs_extra
 from segue.core.files import check_writable
 from segue.core.spec import Spec
@@ -123,10 +124,8 @@ def _adopting(recipe: Recipe, model: Any, base: Any, start: object) -> Recipe:
     specs = (msgspec.to_builtins(replace(each, inpaints=True)) for each in (base.spec, recipe.spec))
     if change := difference(*specs):
         raise ConfigError(f"{start} was trained on data with {change}, so it does not fit this.")
-    weights = base.model.state_dict()
-    model.load_state_dict(model.state_dict() | weights)
-    digest = hashlib.sha256(safetensors.torch.save(weights)).hexdigest()[:16]
-    return replace(recipe, normalization=base.normalization, start=digest)
+    model.load_state_dict(model.state_dict() | base.model.state_dict())
+    return replace(recipe, normalization=base.normalization, start=_digest(base)[:16])
 
 
 def load_policy(checkpoint: str | Path) -> tuple[GenerativePolicy, dict[str, Any]]:
@@ -144,6 +143,23 @@ def load_policy(checkpoint: str | Path) -> tuple[GenerativePolicy, dict[str, Any
     model: Any = policy.model
     saved.restore(model.eval())
     return policy, {key: saved.recipe[key] for key in ("data", "policy", "training")}
+
+
+def open_checkpoint(
+    path: Path, device: str = "cpu", precision: str = "fp32", threads: int | None = None
+) -> GenerativePolicy:
+    """What `segue.load` gives for a checkpoint. `threads` is PyTorch's, for the whole process."""
+    if threads is not None:
+        check_int("threads", threads)
+        torch.set_num_threads(threads)
+    policy: Any = load_policy(path)[0]
+    policy.name, policy.fingerprint = path.stem, _digest(policy)
+    return policy.to(device, precision)
+
+
+def _digest(policy: Any) -> str:
+    settings = msgspec.json.encode([policy.spec, policy.normalization, policy.steps])
+    return hashlib.sha256(settings + safetensors.torch.save(policy.model.state_dict())).hexdigest()
 
 
 def typical_observation(policy: GenerativePolicy) -> dict[str, Any]:

@@ -30,7 +30,7 @@ class Pi(nn.Module):
             inputs_embeds=[embeddings, None],
             use_cache=True,
         )
-        context = {"prefix_pad_masks": real, "past_key_values": cache}
+        context = {"prefix_pad_masks": real, "past_key_values": tuple(cache)}
         if network.config.type == "pi0":  # π0.5 has its state in the prompt
             context["state"] = network.prepare_state(batch)
         return context

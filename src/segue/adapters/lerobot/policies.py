@@ -32,7 +32,7 @@ def build(checkpoint: Checkpoint, spec: Spec, keys: Mapping[str, str], steps: in
     else:
         sampler = Diffusion if kind == "diffusion" else Flow
         policy = sampler(network, pipelines, spec, steps)
-        policy.replays = None  # the pipelines copy to the host, which a CUDA graph cannot hold
+        policy.stays_on_device = False  # the pipelines tokenise, and copy to the host
     policy.name, policy.fingerprint = f"lerobot-{kind}", fingerprint
     return policy
 
@@ -83,7 +83,7 @@ class Flow(FlowPolicy):
             )
             target = self.units.to_model(batch[ACTION], batch)
             guidance = Guidance(target, weights, controls["beta"], mode == "exact")
-        x = self.denoise(controls["noise"], self.encode(batch), guidance)
+        x = self.integrate(controls["noise"], self.encode(batch), guidance)
         return self._pipelines.after(self.units.to_robot(x, batch))
 
 
@@ -115,7 +115,7 @@ class Diffusion(DiffusionPolicy):
             guidance = Guidance(target, weights, controls["beta"], mode == "exact")
         noise = controls["noise"].transpose(0, 1)
         fresh = noise[1:] if self._ancestral else None
-        x = self.denoise(noise[0], self.encode(batch), guidance, fresh)
+        x = self.integrate(noise[0], self.encode(batch), guidance, fresh)
         return self._pipelines.after(x[:, past:])
 
 

@@ -15,8 +15,13 @@ def present(images: list[Tensor], masks: list[Tensor]) -> tuple[list[Tensor], li
 
 
 def without_padding(prefix: Prefix) -> Prefix:
-    """Leave out the tokens that are padding in every request. They take no position either."""
+    """Leave out the tokens that are padding in every request. They take no position either.
+
+    A GPU keeps them: each new length would need a new CUDA graph, in mid-run.
+    """
     embeddings, real, blocks = prefix
+    if embeddings.is_cuda:
+        return prefix
     kept = torch.where(real.any(0))[0]
     return embeddings[:, kept], real[:, kept], blocks[:, kept]
 

@@ -5,8 +5,7 @@ prefix: the expert's keys and values, the masks and the rotary tables are made o
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from lerobot.policies.common.vla_utils import make_att_2d_masks
@@ -19,8 +18,7 @@ from segue.adapters.lerobot.prefix import present, use_onednn, without_padding
 WAVELENGTH = 10_000
 
 
-@dataclass(frozen=True, eq=False)
-class View:
+class View(NamedTuple):
     """How the chunk's rows attend in one kind of layer.
 
     Args:
@@ -57,7 +55,10 @@ class SmolVLA(nn.Module):
         images, masks = network.prepare_images(batch)
         if not network.config.add_image_special_tokens:  # those stay visible for a blank image
             images, masks = present(images, masks)
-        words = batch[OBS_LANGUAGE_TOKENS], batch[OBS_LANGUAGE_ATTENTION_MASK]
+        words = (
+            functional.pad(each, (0, max(network.config.tokenizer_max_length - each.shape[1], 0)))
+            for each in (batch[OBS_LANGUAGE_TOKENS], batch[OBS_LANGUAGE_ATTENTION_MASK])
+        )
         prefix = network.model.embed_prefix(images, masks, *words, network.prepare_state(batch))
         embeddings, real, blocks = without_padding(prefix)
         _, cache = both.forward(

@@ -30,7 +30,7 @@ class Actor:
     `act`, `roll` and `chunk` are the graphs of a bundle; docs/g1.md lists their tensors.
 
     Args:
-        model: The network, on the CPU.
+        model: The network, on the device where the actor is to run.
         sampling: The levels and the strength of the text.
         costs: Users' own steering.
         prune: False does the work that cannot reach the result, and folds no attention.
@@ -43,22 +43,21 @@ class Actor:
         self.size = size = model.architecture
         if costs and not size.state_slots:
             raise ConfigError("A cost needs predicted states, and this policy has none.")
-        self.guide = Guide(model, costs) if size.state_slots else None
-        self.schedules = sampling.schedules(size)
-        self.levels = {name: torch.tensor(one.levels) for name, one in self.schedules.items()}
-        self.amplitudes = amplitudes()
+        self.schedules, self.executable = sampling.schedules(size), sampling.executable(size)
+        with model.mask.device:
+            self.guide = Guide(model, costs) if size.state_slots else None
+            self.levels = {name: torch.tensor(one.levels) for name, one in self.schedules.items()}
+            self.amplitudes, self.offsets = amplitudes(), torch.arange(len(self.executable))
+            self.target_range = torch.tensor([[*robot.TARGET_LOW], [*robot.TARGET_HIGH]]).float()
         self.whole = {name: range(one.shape[1]) for name, one in self.levels.items()}
-        self.executable = sampling.executable(size)
         # No token sees a later action, so the command needs none past the last it can reach.
         reach = -(-self.executable.stop // size.ticks_per_token) * size.ticks_per_token
         self.needed = self.whole | {"action": range(reach)} if prune else self.whole
-        self.target_range = torch.tensor([[*robot.TARGET_LOW], [*robot.TARGET_HIGH]]).float()
 
     def act(self, inputs: Tensors) -> dict[str, Tensor]:
         """The PD target at the delay coordinate, and the predicted motion."""
         steps = list(self._denoise(inputs, self.needed, self.executable, inputs.get("opening")))
-        offsets = torch.arange(len(self.executable))
-        weights = (1 - (inputs["delay"] - offsets).abs()).clamp(min=0)
+        weights = (1 - (inputs["delay"] - self.offsets).abs()).clamp(min=0)
         outputs = {"target": self._target((weights[:, None] @ steps[-1].clean["action"])[:, 0])}
         if "state" in steps[0].clean:
             columns = [self.size.columns.index(column) for column in motion.KEY_COLUMNS]
@@ -68,7 +67,7 @@ class Actor:
 
     def roll(self, inputs: Tensors) -> dict[str, Tensor]:
         """The next tick's starting samples, and as much of its first pass as they decide."""
-        sources = {name: torch.tensor(one.sources()) for name, one in self.schedules.items()}
+        sources = {name: one.sources() for name, one in self.schedules.items()}
         count = max(int(rows.max()) for rows in sources.values())
         steps = [
             step for _, step in zip(range(count), self._denoise(inputs, self.whole), strict=False)
@@ -78,7 +77,8 @@ class Actor:
             shifted[name] = self._noise(inputs, name)
             for row, step in enumerate(steps, 1):
                 moved = torch.cat([step.sample[name][:, 1:], step.sample[name][:, :1]], 1)
-                shifted[name] = torch.where((rows == row)[:, None], moved, shifted[name])
+                taken = torch.tensor(rows == row, device=moved.device)[:, None]
+                shifted[name] = torch.where(taken, moved, shifted[name])
         wanted = self._wanted(0, self.needed, self.executable)
         levels = self._levels(0, self.needed)
         shifted["opening"] = self.model.begin(_cut(shifted, self.needed), levels, wanted)
@@ -161,7 +161,7 @@ class Actor:
         if self.sampling.is_random:
             return self.sampling.temperature * inputs[f"{name}_noise"][:, 0]
         width = len(self.model.streams[name].spread)
-        return torch.zeros(len(inputs["history"]), len(self.whole[name]), width)
+        return self.amplitudes.new_zeros(len(inputs["history"]), len(self.whole[name]), width)
 
     def _target(self, actions: Tensor) -> Tensor:
         low, high = self.target_range

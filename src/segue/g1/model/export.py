@@ -1,6 +1,7 @@
 """From the PyTorch definition to a bundle that runs without it, and back."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from segue.g1.packed import KIND, Arrays, Description, Function, Packed
 from segue.g1.settings import Sampling
 from segue.g1.steering import GAINS
 from segue.generate.compiler import compile_graphs
+from segue.generate.cuda import Replays, find_device, on_arrays
 
 TOLERANCE = 1e-3
 
@@ -24,10 +26,22 @@ def describe(model: PredActor, sampling: Sampling) -> Description:
     return Description(robot.NAME, model.architecture, sampling, model.vocabulary.behaviours)
 
 
-def eager(model: PredActor, sampling: Sampling, costs: Sequence[Cost] = ()) -> dict[str, Function]:
-    """The graphs of a bundle, run by PyTorch."""
-    actor = Actor(model, sampling, costs)
-    return {name: _on_arrays(getattr(actor, name)) for name in _graph_names(sampling)}
+def eager(
+    model: PredActor, sampling: Sampling, costs: Sequence[Cost] = (), device: str = "cpu"
+) -> dict[str, Function]:
+    """The graphs of a bundle, run by PyTorch on `device`. With CUDA, each is one CUDA graph."""
+    found = find_device(device)
+    actor = Actor(model.to(found), sampling, costs)
+    replays = Replays(model, found) if found.type == "cuda" else None
+
+    @torch.no_grad()
+    def run(name: str, inputs: Arrays) -> Arrays:
+        if replays is None:
+            return on_arrays(getattr(actor, name), found, dict(inputs))
+        with replays.active():
+            return replays.on_host(name, getattr(actor, name), dict(inputs))
+
+    return {name: partial(run, name) for name in _graph_names(sampling)}
 
 
 def export(model: PredActor, sampling: Sampling, folder: str | Path) -> None:
@@ -70,12 +84,3 @@ def restore(packed: Packed) -> PredActor:
 
 def _graph_names(sampling: Sampling) -> tuple[str, ...]:
     return ("act", "chunk", "roll") if sampling.rolling else ("act", "chunk")
-
-
-def _on_arrays(function: Callable[[Tensors], Tensors]) -> Function:
-    def call(inputs: Arrays) -> Arrays:
-        with torch.no_grad():
-            outputs = function({name: torch.tensor(array) for name, array in inputs.items()})
-        return {name: tensor.numpy() for name, tensor in outputs.items()}
-
-    return call
