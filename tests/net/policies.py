@@ -30,6 +30,8 @@ class Clock:
         match request.observation.get("prompt"):
             case "fail":
                 raise RuntimeError(f"secret in {__file__}")
+            case "exit":
+                raise SystemExit(3)
             case "crash":
                 os._exit(7)
         chunk = request.noise((self.spec.horizon, 3)).astype(float)

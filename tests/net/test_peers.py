@@ -253,6 +253,7 @@ LIBERO = Request(
 @pytest.mark.parametrize(("precision", "dtype"), [("bf16", ml_dtypes.bfloat16), ("fp32", "f4")])
 def test_splitinfer_gets_the_normalised_tensors_bit_for_bit(codec, precision, dtype):
     with splitinfer(precision, codec) as (url, _, seen), connect(url, **MEANING) as policy:
+        assert policy.spec.actions.discrete == (6,)
         cannot_inpaint(policy)
         assert policy.predict(LIBERO).shape == (12, 7)
         assert (policy.timing["queue"], policy.timing["inference"]) == (1, 2)

@@ -5,6 +5,7 @@ import queue
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Sequence
 
 from segue.core.errors import LinkError
@@ -13,6 +14,7 @@ from segue.core.spec import Rows
 from segue.net.metrics import Metrics
 
 QUICK_S = 0.001
+RELAY_S = 0.005
 FRAMEWORKS = {"torch", "jax", "tensorflow", "cupy"}
 
 log = logging.getLogger(__name__)
@@ -21,15 +23,16 @@ log = logging.getLogger(__name__)
 class Job:
     """A request on its way through the queue. Setting `request` to None withdraws it."""
 
-    __slots__ = ("answer", "done", "finished", "queued", "request", "started")
+    __slots__ = ("answer", "done", "finished", "queued", "request", "started", "watched")
 
-    answer: Rows | Exception
+    answer: Rows | BaseException
 
     def __init__(self, request: Request) -> None:
         self.request: Request | None = request
         self.queued = self.started = self.finished = time.perf_counter()
         self.done = threading.Lock()  # the cheapest event there is
         self.done.acquire()
+        self.watched = False
 
 
 class Batcher:
@@ -45,6 +48,7 @@ class Batcher:
         # Without `predict_batch`, a batch would only hold back the answers that are ready first.
         self.max_batch = max_batch if hasattr(policy, "predict_batch") else 1
         self._waiting: queue.SimpleQueue[Job] = queue.SimpleQueue()
+        self._answered: deque[Job] = deque()
         self._door, self._running = threading.Lock(), threading.Lock()
         self._direct = False
         metrics.waiting.set_function(self._waiting.qsize)
@@ -63,6 +67,28 @@ class Batcher:
             self._waiting.put(job)
         return job
 
+    def wait(self, job: Job, timeout_s: float) -> bool:
+        """Whether `job` has its answer within `timeout_s`."""
+        job.watched = True
+        done = job.done.acquire(timeout=timeout_s)
+        job.watched = False
+        self._wake(everyone=False)
+        return done
+
+    def _wake(self, everyone: bool) -> None:
+        """Wake answered jobs up to the first that is in `wait`, whose thread then does the same.
+
+        Threads that all wake at once fight over the GIL for longer than a small model computes.
+        """
+        while self._answered:
+            try:
+                job = self._answered.popleft()
+            except IndexError:  # another thread has taken the last
+                return
+            job.done.release()
+            if job.watched and not everyone:
+                return
+
     def work(self, wait_s: float) -> None:
         """Answer one batch, if a request comes within `wait_s`."""
         try:
@@ -77,10 +103,12 @@ class Batcher:
 
     def _answer(self, batch: Sequence[tuple[Job, Request]]) -> None:
         started = time.perf_counter()
-        answers: Sequence[Rows | Exception]
+        answers: Sequence[Rows | BaseException]
         try:
             answers = list(predict_all(self._policy, [request for _, request in batch]))
-        except Exception as error:  # the policy is the user's code; its client is told
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # the user's code, which may even call sys.exit
             if len(batch) > 1:  # one robot's bad request must not fail the others
                 for each in batch:
                     self._answer([each])
@@ -94,4 +122,5 @@ class Batcher:
         self._metrics.inference.observe(finished - started)
         for (job, _), answer in zip(batch, answers, strict=True):
             job.answer, job.started, job.finished = answer, started, finished
-            job.done.release()
+            self._answered.append(job)
+        self._wake(everyone=finished - started > RELAY_S)

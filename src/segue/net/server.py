@@ -1,6 +1,7 @@
 """The policy server: openpi's WebSocket protocol, `/healthz` and `/metrics` on one port."""
 
 import logging
+import re
 import socket
 import socketserver
 import threading
@@ -23,11 +24,13 @@ from segue.net.metrics import CONTENT_TYPE, Metrics
 from segue.net.session import Service, Session
 from segue.net.stream import Stream
 from segue.net.warmup import warm_up
-from segue.net.websocket import WebSocket
+from segue.net.websocket import CloseCode, WebSocket
 
 log = logging.getLogger(__name__)
 _POLL_S = 0.2
 _LINGER_S = 2.0
+# Health checkers also send HEAD and HTTP/1.0, and the `websockets` package parses neither.
+_PAGE = re.compile(rb"\A(?:GET|HEAD) (/healthz|/metrics)(?:\?\S*)? HTTP/1\.[01]")
 
 
 class Server(socketserver.ThreadingTCPServer):
@@ -146,11 +149,18 @@ class Server(socketserver.ThreadingTCPServer):
                 stream.secure(self._tls)
             # What does not begin as HTTP does, such as TLS, would never end its headers.
             is_http = stream.peek(1)[:1].isalpha()
-            response = self._respond(stream.read_head() if is_http else b"")
+            head = stream.read_head() if is_http else b""
+            response = self._respond(_PAGE.sub(rb"GET \1 HTTP/1.1", head))
+            if head.startswith(b"HEAD "):
+                response.body = b""
             stream.write(response.serialize())
             if response.status_code == HTTPStatus.SWITCHING_PROTOCOLS:
-                with self._service.metrics.connections.track_inprogress():
-                    Session(WebSocket(stream, client=False), self._service).run()
+                websocket = WebSocket(stream, client=False)
+                try:
+                    with self._service.metrics.connections.track_inprogress():
+                        Session(websocket, self._service).run()
+                finally:
+                    websocket.leave(CloseCode.GOING_AWAY)
             stream.allow(_LINGER_S)
             stream.linger()
 
@@ -160,7 +170,7 @@ class Server(socketserver.ThreadingTCPServer):
         request = next(iter(handshake.events_received()), None)
         if not isinstance(request, Request):
             return handshake.reject(400, "Send a GET request, or open a WebSocket.\n")
-        path, header = request.path.partition("?")[0], request.headers.get_all
+        path, header = request.path, request.headers.get_all
         if path == "/healthz":
             return handshake.reject(200, "OK\n")
         if not access.is_same_site(header("Origin"), header("Host"), self._key):

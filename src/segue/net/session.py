@@ -113,7 +113,7 @@ class Session:
 
     def _await_answer(self, job: Job) -> np.ndarray:
         try:
-            while not job.done.acquire(timeout=0.25):
+            while not self._service.batcher.wait(job, 0.25):
                 # A client that has given up no longer costs an inference, and one that has not
                 # gets its pings answered.
                 self._socket.stream.allow(limits.TRANSFER_S)

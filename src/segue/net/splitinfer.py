@@ -5,6 +5,7 @@ import io
 import uuid
 import zlib
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -82,7 +83,10 @@ class SplitInferPolicy(StreamRemote):
         server = f"The SplitInfer server at {self.name}"
         if self.options.image_size not in (None, (256, 256)):
             raise ConfigError(f"{server} takes 256×256 images. Leave out image_size.")
-        return self.options.complete(
+        options = self.options
+        if options.discrete is None and identity.action_dim == 7:
+            options = replace(options, discrete=(6,))  # its own client never blends the gripper
+        return options.complete(
             server, horizon=identity.chunk_size, dim=identity.action_dim, observations=_OBSERVATIONS
         )
 

@@ -65,6 +65,8 @@ class Stream:
                 return call(*arguments)
             except (TimeoutError, BlockingIOError):
                 continue
+        if self._interrupted:
+            raise ConnectionError("the connection was closed")
         raise TimeoutError("timed out")
 
     def _keep(self, received: bytes) -> None:
@@ -119,6 +121,12 @@ class Stream:
     def write(self, data: Buffer) -> None:
         while (count := self._patiently(self.socket.send, data)) < len(data):
             data = memoryview(data)[count:]
+
+    def write_last(self, data: Buffer) -> None:
+        """Send what the kernel takes at once, even after a deadline or an interruption."""
+        with suppress(OSError):
+            self.socket.settimeout(0)
+            self.socket.send(data)
 
     def write_parts(self, parts: list[Buffer]) -> None:
         """Write `parts`, which this uses up, without joining them where the socket can."""

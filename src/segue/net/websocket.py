@@ -4,6 +4,7 @@ Camera frames dominate a round trip, and a general library copies them several t
 Here they go from the caller's arrays to the kernel, and from the kernel to the policy's arrays.
 """
 
+import secrets
 import struct
 from collections.abc import Callable, Sequence
 from enum import IntEnum
@@ -17,42 +18,60 @@ from segue.net.stream import Buffer, Stream
 TEXT, BINARY, CLOSE, PING, PONG = 1, 2, 8, 9, 10
 _FINAL, _RESERVED, _CONTROL, _MASKED = 0x80, 0x70, 0x08, 0x80
 _JOIN_BYTES = 32_768  # below this, one copy is the cheapest way to send
-
-# Masks stop a web page's script from choosing the bytes that a proxy sees. This client runs no
-# such script, so it sends the mask that changes nothing, and neither end has to apply it.
 _NO_MASK = bytes(4)
 
 
 class CloseCode(IntEnum):
     NORMAL = 1000
+    GOING_AWAY = 1001
     ERROR = 1011
     TRY_AGAIN = 1013
 
 
 class WebSocket:
-    """One end of an open connection."""
+    """One end of an open connection.
 
-    def __init__(self, stream: Stream, *, client: bool) -> None:
-        self.stream, self._client = stream, client
+    Args:
+        masked: A client's random masks keep a proxy from taking a payload for a request. Without
+            them it sends the mask that changes nothing, which neither end has to apply.
+    """
+
+    def __init__(self, stream: Stream, *, client: bool, masked: bool = False) -> None:
+        self.stream, self._client, self._masked = stream, client, masked
         self._limit = limits.ANSWER_BYTES if client else limits.MESSAGE_BYTES
+        self._may_close = True
 
     def send(self, parts: Sequence[Buffer], opcode: int = BINARY) -> None:
         """Send the concatenation of `parts` as one frame."""
-        size, masked = sum(map(len, parts)), _MASKED * self._client
+        size, self._may_close = sum(map(len, parts)), False
+        frame = self._frame(parts, size, opcode)
+        if size < _JOIN_BYTES:
+            self.stream.write(b"".join(frame))
+        else:
+            self.stream.write_parts(frame)
+        self._may_close = opcode != CLOSE
+
+    def _frame(self, parts: Sequence[Buffer], size: int, opcode: int) -> list[Buffer]:
+        masked = _MASKED * self._client
         if size < 126:
             head = bytes((_FINAL | opcode, masked | size))
         elif size < 65_536:
             head = struct.pack("!BBH", _FINAL | opcode, masked | 126, size)
         else:
             head = struct.pack("!BBQ", _FINAL | opcode, masked | 127, size)
-        frame = [head + _NO_MASK if masked else head, *parts]
-        if size < _JOIN_BYTES:
-            self.stream.write(b"".join(frame))
-        else:
-            self.stream.write_parts(frame)
+        if not self._masked:
+            return [head + _NO_MASK if masked else head, *parts]
+        mask = secrets.token_bytes(4)
+        return [head + mask, _xor(bytearray().join(parts), mask)]
 
     def send_close(self, code: CloseCode) -> None:
         self.send([code.to_bytes(2, "big")], CLOSE)
+
+    def leave(self, code: CloseCode = CloseCode.NORMAL) -> None:
+        """Send a close frame without waiting, unless one has gone or another frame is half sent."""
+        if self._may_close:
+            self._may_close = False
+            self.stream.write_last(b"".join(self._frame([code.to_bytes(2, "big")], 2, CLOSE)))
 
     def attend(self) -> bool:
         """Wait for a frame. True if it carries data, which stays unread; else it is dealt with."""
@@ -61,7 +80,7 @@ class WebSocket:
         opcode, final, size, mask = self._read_head()
         if not final or size > 125 or opcode not in (CLOSE, PING, PONG):
             raise FormatError("A WebSocket control frame is malformed.")
-        payload = _unmasked(self.stream.read(size), mask)
+        payload = _xor(self.stream.read(size), mask)
         if opcode == PING:
             self.send([payload], PONG)
         elif opcode == CLOSE:
@@ -91,7 +110,7 @@ class WebSocket:
                     f"{self._limit // limits.MIB} MiB."
                 )
             reserve(size)
-            payload = _unmasked(self.stream.read(size), mask)
+            payload = _xor(self.stream.read(size), mask)
             if final and opcode == BINARY:
                 return payload
             kind = kind or opcode
@@ -112,7 +131,7 @@ class WebSocket:
         return first & 0x0F, first >= _FINAL, size, bytes(head[end:]) or _NO_MASK
 
 
-def _unmasked(payload: Buffer, mask: bytes) -> Buffer:
+def _xor(payload: Buffer, mask: bytes) -> Buffer:
     if mask == _NO_MASK:
         return payload
     data = memoryview(bytearray(payload)) if isinstance(payload, bytes) else payload
