@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import segue
-from tests.scripted import make_spec
+from tests.scripted import Scripted, make_spec
 
 
 def test_spec_survives_json_with_open_limits():
@@ -41,6 +41,22 @@ def test_spec_survives_json_with_open_limits():
 def test_impossible_setting_is_named(settings, message):
     with pytest.raises(segue.ConfigError, match=message):
         make_spec(**settings)
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda: make_spec(inpaints="false"),
+        lambda: segue.Feature((3,), resize="false"),
+        lambda: segue.RTC(exact="false"),
+        lambda: segue.Sync(block="false"),
+        lambda: segue.Realtime(lock_memory="false"),
+        lambda: segue.Executor(Scripted(kind="position"), degrade="false"),
+    ],
+)
+def test_text_is_no_flag(mistake):
+    with pytest.raises(segue.ConfigError, match="must be True or False, not 'false'"):
+        mistake()
 
 
 def test_short_prefix_is_padded_with_no_weight():

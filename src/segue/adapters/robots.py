@@ -14,7 +14,7 @@ from segue.control.loop import deferred_signals
 from segue.control.robot import JointOrder
 from segue.control.senses import age_s
 from segue.core.errors import ConfigError, SegueError
-from segue.core.observation import conform
+from segue.core.observation import conform, leaves
 from segue.core.plugins import call_with, import_object
 from segue.core.policy import Observation
 from segue.core.settings import name_and_value
@@ -141,6 +141,8 @@ class MatchedRobot:
                 f"observe() must give a mapping such as {{'state': array}}, "
                 f"not a {type(sensed).__name__}."
             )
+        if self._spec.observations is not None:
+            sensed = dict(leaves(sensed))
         if (prompt := getattr(self._driver, "prompt", None)) is not None:
             sensed = {"prompt": prompt, **sensed}
         frames = {name: feed.newest() for name, feed in self._feeds.items()}

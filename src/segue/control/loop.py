@@ -11,7 +11,7 @@ from types import FrameType
 from segue.control.executor import Executor
 from segue.control.pacing import ticks
 from segue.control.robot import JointOrder, Robot
-from segue.core.checks import check_positive
+from segue.core.checks import check_flag, check_positive
 from segue.core.errors import ConfigError
 from segue.core.spec import Rows
 
@@ -37,6 +37,7 @@ def drive(
         raise ConfigError(
             "A real robot does not stand still while step waits. Use Sync(block=False)."
         )
+    check_flag("dry_run", dry_run)
     if duration_s is not None:
         check_positive("The duration", duration_s)
     hz, joints = executor.spec.hz, JointOrder(robot, executor.spec)

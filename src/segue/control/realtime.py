@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from segue.core.checks import check_int
+from segue.core.checks import check_flags, check_int
 
 MCL_CURRENT = 1
 
@@ -31,6 +31,7 @@ class Realtime:
     freeze_gc: bool = False
 
     def __post_init__(self) -> None:
+        check_flags(self)
         if self.priority is not None:
             check_int("priority", self.priority, most=99)
         for cpu in self.cpus:

@@ -6,7 +6,7 @@ import numpy as np
 
 from segue.core.errors import ConfigError, ObservationError
 from segue.core.names import match_names
-from segue.core.observation import leaves
+from segue.core.observation import leaves, with_leaf
 from segue.core.policy import Observation
 from segue.core.spec import Rows, Spec
 
@@ -44,8 +44,8 @@ class JointOrder:
         """Reorder the joint positions: the `measured` observation, or else `state`."""
         if self._same:
             return observation
-        each = (len(self._order),)
-        for key, value in leaves(observation):
+        each, flat = (len(self._order),), dict(leaves(observation))
+        for key, value in flat.items():
             read = self._read is None or key in self._read
             if (key == self._key) != (np.shape(value) == each) and (read or key == self._key):
                 raise ObservationError(
@@ -53,7 +53,7 @@ class JointOrder:
                     f"{self._key!r}, with one value per joint, can be reordered; {key!r} has shape "
                     f"{np.shape(value)}. Set `measured`, or list the joints in the policy's order."
                 )
-        if self._key not in observation:
+        if self._key not in flat:
             return observation
-        joints = np.asarray(observation[self._key])
-        return {**observation, self._key: joints[np.argsort(self._order)]}
+        joints = np.asarray(flat[self._key])
+        return with_leaf(observation, self._key, joints[np.argsort(self._order)])

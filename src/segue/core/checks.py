@@ -1,7 +1,11 @@
 """Checks of settings, with messages that name the setting and its value."""
 
+import dataclasses
 import math
 from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
 
 from segue.core.errors import ConfigError
 
@@ -14,6 +18,19 @@ def check_int(name: str, value: object, least: int = 1, most: float = math.inf) 
     ):
         span = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
         raise ConfigError(f"{name} must be a whole number {span}, not {value!r}.")
+
+
+def check_flag(name: str, value: object) -> None:
+    """Text such as "false" would otherwise count as true."""
+    if not isinstance(value, bool | np.bool_):
+        raise ConfigError(f"{name} must be True or False, not {value!r}.")
+
+
+def check_flags(settings: Any) -> None:
+    """`check_flag` for each field of a dataclass whose default is True or False."""
+    for field in dataclasses.fields(settings):
+        if isinstance(field.default, bool):
+            check_flag(field.name, getattr(settings, field.name))
 
 
 def check_positive(name: str, value: object, *, or_zero: bool = False) -> None:

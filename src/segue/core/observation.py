@@ -30,12 +30,19 @@ def snapshot(observation: Observation) -> dict[str, Any]:
 def leaves(observation: Observation) -> Iterator[tuple[str, Any]]:
     """Each value with its key. Nested keys are joined by `/`."""
     for key, value in observation.items():
-        if type(value) is not np.ndarray and isinstance(
-            value, Mapping
-        ):  # the first test is quicker
+        # The first test is only there to spare arrays the slow second one.
+        if type(value) is not np.ndarray and isinstance(value, Mapping):
             yield from ((f"{key}/{inner}", leaf) for inner, leaf in leaves(value))
         else:
             yield key, value
+
+
+def with_leaf(observation: Observation, key: str, value: Any) -> dict[str, Any]:
+    """`observation` with a new value for one of its `leaves`."""
+    if key in observation:
+        return {**observation, key: value}
+    outer = next(name for name in observation if key.startswith(f"{name}/"))
+    return {**observation, outer: with_leaf(observation[outer], key[len(outer) + 1 :], value)}
 
 
 def stack(observations: Sequence[Observation], axis: int = 0) -> dict[str, Any]:
@@ -66,9 +73,11 @@ def episode(observation: Observation, index: int) -> dict[str, Any]:
 
 
 def declared(observation: Observation, spec: Spec) -> Observation:
-    """The part of `observation` that the policy reads. Nothing is copied."""
+    """The part of `observation` that the policy reads, under its keys. Nothing is copied."""
     if spec.observations is None:
         return observation
+    if not spec.observations.keys() <= observation.keys():
+        observation = dict(leaves(observation))
     if missing := [key for key in spec.observations if key not in observation]:
         raise ObservationError(
             f"The policy needs the observation {missing[0]!r}, but got only {list(observation)}."

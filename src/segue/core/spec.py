@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segue.core.checks import check_int, check_positive
+from segue.core.checks import check_flags, check_int, check_positive
 from segue.core.errors import ConfigError
 
 Rows = NDArray[Any]
@@ -152,6 +152,7 @@ class Feature:
     resize: bool = True
 
     def __post_init__(self) -> None:
+        check_flags(self)
         object.__setattr__(self, "shape", tuple(np.ravel(self.shape).tolist()))
         for size in self.shape:
             check_int("Each size in a shape", size)
@@ -170,7 +171,7 @@ class Spec:
         history: Above 1, each observation array gains a leading axis of the last `history` ticks.
         inpaints: Whether `predict` honours `request.prefix`.
         observations: The arrays that the policy reads. If given, they are checked, and only they
-            and the prompt reach the policy.
+            and the prompt reach the policy. A key such as `"images/top"` also finds a nested array.
     """
 
     hz: float
@@ -181,6 +182,7 @@ class Spec:
     observations: Mapping[str, Feature] | None = None
 
     def __post_init__(self) -> None:
+        check_flags(self)
         check_positive("hz", self.hz)
         check_int("horizon", self.horizon)
         check_int("history", self.history)

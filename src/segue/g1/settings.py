@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from segue.core.checks import check_int, check_positive
+from segue.core.checks import check_flags, check_int, check_positive
 from segue.core.errors import ConfigError
 from segue.g1 import motion, robot
 from segue.g1.levels import NOISE, Schedule
@@ -128,6 +128,7 @@ class Sampling:
     """Likewise."""
 
     def __post_init__(self) -> None:
+        check_flags(self)
         check_int("steps", self.steps, 1, NOISE)
         check_int("max_delay_ticks", self.max_delay_ticks, 0)
         for name in ("cfg", "eta", "temperature"):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from segue.core.checks import check_int, check_positive
+from segue.core.checks import check_flag, check_int, check_positive
 from segue.core.errors import ConfigError
 from segue.core.spec import ActionSpace, Limit, Spec
 
@@ -50,6 +50,8 @@ class Options:
     def __post_init__(self) -> None:
         if self.timeout is not None:
             check_positive("timeout", self.timeout)
+        if self.compress is not None:
+            check_flag("compress", self.compress)
         if self.jpeg is not None:
             check_int("jpeg (a quality)", self.jpeg, 1, 100)
         if self.image_size is not None:
