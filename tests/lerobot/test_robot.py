@@ -303,6 +303,21 @@ def test_arm_whose_torque_cannot_be_read_is_not_left_in_the_air(monkeypatch):
     assert not arm.torque
 
 
+def test_arm_whose_torque_cannot_be_read_is_not_connected_while_it_holds(monkeypatch, tmp_path):
+    monkeypatch.setattr(SimArm, "bus", object(), raising=False)
+    own = [f"--robot.calibration_dir={tmp_path}"]
+    run(*own, ticks=1)
+    with open_robot("lerobot:sim_arm", SPEC, own) as robot:
+        robot.send(GOAL)
+        ARMS[-1].send_action = mock.Mock()  # blocked on its way back
+    with pytest.raises(segue.ConfigError, match="--let-go"):
+        run(*own)
+    assert ARMS[-2].torque and not ARMS[-1].enabled
+    terminal(monkeypatch, lambda: "\n")
+    driver.let_go("sim_arm", own)
+    assert run(*own, ticks=1).sent
+
+
 def two_arms(*settings):
     names = [f"{side}_{joint}" for side in ("left", "right") for joint in JOINTS]
     spec = segue.Spec(100, 10, segue.ActionSpace(12, "position", max_step=STEP, names=names))

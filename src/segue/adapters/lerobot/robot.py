@@ -48,6 +48,7 @@ class LeRobotDriver:
         self._robot, self._spec = _make(kind, args), spec
         self._parts = list(_parts(self._robot))
         self._torque = Torque(self._parts, args)
+        self._torque.refuse_if_left_holding()
 
         features = self._robot.observation_features
         self._images = [key for key, shape in features.items() if isinstance(shape, tuple)]
@@ -76,6 +77,7 @@ class LeRobotDriver:
         with _missing_packages():
             self._robot.connect()
         self._connected, views = True, dict[int, _Latest]()
+        self._torque.note_on()
         for part in self._parts:
             for name, camera in list(getattr(part, "cameras", {}).items()):
                 if hasattr(camera, "async_read"):
@@ -114,11 +116,14 @@ class LeRobotDriver:
             finally:
                 if parked:
                     self._torque.cut()
+                    self._torque.note_off()
                 elif self._torque.can_stay:
                     log.warning("The robot holds its pose, with the torque on. %s", LET_GO)
                 else:
                     log.warning("The robot is not back at rest, and its driver cuts the torque.")
-                    if not await_support():
+                    if await_support():
+                        self._torque.note_off()
+                    else:
                         log.warning("Nobody is at a terminal, so it stays connected. %s", LET_GO)
                         self._robot.disconnect = lambda: None  # LeRobot's __del__ calls it too
 
@@ -154,10 +159,11 @@ def let_go(kind: str, args: Sequence[str]) -> None:
     robot = _make(kind, args)
     if not await_support():
         raise ConfigError("--let-go needs someone at the terminal, to support the arm.")
-    Torque(list(_parts(robot)), args).cut()
+    (torque := Torque(list(_parts(robot)), args)).cut()
     with _missing_packages():
         robot.connect(calibrate=False)
     robot.disconnect()
+    torque.note_off()
 
 
 class _Latest:

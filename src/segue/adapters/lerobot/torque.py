@@ -1,7 +1,9 @@
 """Whether a LeRobot arm has its torque. LeRobot cuts it on disconnecting, and on connecting too."""
 
+import re
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from segue.control.loop import deferred_signals
@@ -29,6 +31,7 @@ class Torque:
         self.wants_rest = (asked or len(readable) < len(buses)) and all(
             getattr(config, RELEASES) for config in self._configs
         )
+        self._notes = [_note(part) for part in buses if part not in readable]
         self.found_holding = False
         self.cut(False)  # from now on, so that LeRobot's own __del__ drops nothing either
         for part in readable:
@@ -37,6 +40,23 @@ class Torque:
     def cut(self, on_disconnect: bool = True) -> None:
         for config in self._configs:
             setattr(config, RELEASES, on_disconnect)
+
+    def refuse_if_left_holding(self) -> None:
+        """Where the torque cannot be read, a file stands for it from `note_on` to `note_off`."""
+        if note := next(filter(Path.exists, self._notes), None):
+            raise ConfigError(
+                f"The last run left the arm holding a pose ({note}), and connecting would drop "
+                f"it. {LET_GO}"
+            )
+
+    def note_on(self) -> None:
+        for note in self._notes:
+            note.parent.mkdir(parents=True, exist_ok=True)
+            note.touch()
+
+    def note_off(self) -> None:
+        for note in self._notes:
+            note.unlink(missing_ok=True)
 
     def _guard(self, part: Any) -> None:
         """`connect` opens the bus and then calls these two, which both switch the motors off."""
@@ -64,6 +84,12 @@ class Torque:
                     part.bus.enable_torque(off)
 
         part.calibrate, part.configure = calibrate_if_limp, configure_if_limp
+
+
+def _note(part: Any) -> Path:
+    """Beside the arm's calibration, and named for its port, which a mistyped id cannot change."""
+    port = re.sub(r"\W", "_", str(getattr(part.config, "port", part.id)))
+    return Path(part.calibration_dir, f"{port}.holding")
 
 
 def await_support() -> bool:
