@@ -1,6 +1,7 @@
 """The bytes on the wire, against Unitree's C++ SDK, Cyclone's own codec and a bitwise CRC."""
 
 import json
+import socket
 import subprocess
 import sys
 from contextlib import closing
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 
 from segue.core.errors import FormatError
 from segue.g1 import robot
-from segue.g1.onboard.bus import Bus, idl_type
+from segue.g1.onboard.bus import Bus, domain_sockets, idl_type
 from segue.g1.onboard.layout import COMMAND, ODOMETRY, STATE, Layout, crc
 from segue.g1.onboard.link import Motors, Senses
 from segue.g1.onboard.safety import Limits
@@ -83,6 +84,16 @@ def test_flipped_bit_is_refused_or_was_padding(place, bit):
 def test_message_of_another_size_is_refused():
     with pytest.raises(FormatError, match="2088 bytes"):
         _STATE.unpack(_STATE.pack()[:-4])
+
+
+def test_on_loopback_no_other_interface_is_listened_to(network):
+    with closing(Bus(network)):
+        devices = [
+            each.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16)
+            for each in domain_sockets(network.domain)
+            if each.getsockname()[0] == "0.0.0.0"
+        ]
+    assert devices == [b"lo\0"] * 2
 
 
 SDK = """

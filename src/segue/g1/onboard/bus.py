@@ -2,8 +2,13 @@
 
 import functools
 import itertools
+import os
 import socket
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import quoteattr
 
@@ -133,6 +138,8 @@ class Bus:
             raise ConfigError(
                 f"DDS cannot start on {network.interface!r}. Is it up, with an IPv4 address?"
             ) from error
+        if network.interface == LOOPBACK and sys.platform == "linux":
+            _keep_to_loopback(network.domain)
 
     def reader(self, subject: Topic, depth: int = 1) -> Reader:
         return Reader(self._participant, self._topic(subject), depth)
@@ -145,3 +152,23 @@ class Bus:
 
     def close(self) -> None:
         self._domain.__del__()  # the binding's only way to delete an entity
+
+
+def domain_sockets(number: int) -> Iterator[socket.socket]:
+    """This process's UDP sockets on the ports that the DDS standard gives a domain."""
+    ports = range(7400 + 250 * number, 7650 + 250 * number)
+    for entry in Path("/proc/self/fd").iterdir():
+        with suppress(OSError):  # closed since it was listed
+            if not entry.is_socket():
+                continue
+            with socket.socket(fileno=os.dup(int(entry.name))) as found:
+                udp = (found.family, found.type) == (socket.AF_INET, socket.SOCK_DGRAM)
+                if udp and found.getsockname()[1] in ports:
+                    yield found
+
+
+def _keep_to_loopback(number: int) -> None:
+    """Cyclone listens on every address, and has no setting against that."""
+    for each in domain_sockets(number):
+        if not each.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16):
+            each.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, LOOPBACK.encode())
