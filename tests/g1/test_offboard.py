@@ -41,10 +41,17 @@ def test_a_bad_observation_is_refused(bad):
         segue.load("g1").predict(request(**bad))
 
 
+def test_targets_that_flip_on_every_tick_are_not_carried_on():
+    policy, fluttering = segue.load("g1"), request()
+    fluttering.observation["sent"] += np.array([[-0.3], [0.3], [-0.3], [0.3]])
+    np.testing.assert_allclose(policy.predict(fluttering), policy.predict(request()), atol=1e-5)
+
+
 def test_a_server_can_warm_it_up():
     assert warm_up(segue.load("g1"), "g1", max_batch=2).probe is not None
 
 
-def test_the_executor_walks_the_robot_over_a_delayed_link():
-    cell, _ = evaluate(Walk(), segue.load("g1"), "rtc:every=1", 1, range(3))
+@pytest.mark.parametrize("strategy", ["rtc:every=1", "replace:every=1"])
+def test_the_executor_walks_the_robot_over_a_delayed_link(strategy):
+    cell, _ = evaluate(Walk(), segue.load("g1"), strategy, 1, range(3))
     assert cell.success_rate == 1

@@ -1,6 +1,9 @@
+from contextlib import suppress
+
 import pytest
 
 from segue import ConfigError
+from segue.g1.behaviours import BEHAVIOURS
 from segue.g1.packed import Packed
 from segue.g1.text import interpreter_for
 
@@ -39,9 +42,26 @@ def test_far_text_is_refused_with_the_nearest_behaviours(text):
         match(text)
 
 
-@pytest.mark.parametrize("text", ["do not run", "never walk backward", "stop turning left"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("do not run", "never walk backward", "stop turning left", "you shouldn't run"),
+        *("end the run", "done jogging", "avoid running", "lower the left hand", "drop the box"),
+        "get back up on your feet",
+    ],
+)
 def test_a_negation_never_starts_the_motion_that_it_names(text):
     try:
         assert match(text) == "stand"
     except ConfigError as refusal:
-        assert "none of the behaviours" in str(refusal)
+        assert "not clearly one of the behaviours" in str(refusal)
+
+
+def test_no_held_out_wording_is_obeyed_wrongly_and_few_are_refused():
+    meant = {text: each.name for each in BEHAVIOURS for text in each.held_out}
+    understood = {}
+    for text in meant:
+        with suppress(ConfigError):
+            understood[text] = match(text)
+    assert understood.items() <= meant.items()
+    assert len(understood) >= 0.9 * len(meant)

@@ -22,6 +22,7 @@ _LIST = """
     wash the dishes; sweep the floor; drink some water; write a letter; turn on the light;
     turn off the radio; turn up the volume; run the program; run the tests; follow me;
     go to the kitchen; find my keys; shut down; what time is it; how is the weather; who are you;
-    hello; thank you; banana; the quick brown fox; raise the price; back up my files
+    hello; thank you; banana; the quick brown fox; raise the price; back up my files;
+    put the box down; drop it; come back; come here; turn back; all right
 """
 UNSUPPORTED = tuple(text.strip() for text in _LIST.split(";"))

@@ -1,7 +1,7 @@
 """From words to one of a policy's behaviours, or to a refusal.
 
 A known wording is looked up. Any other text is embedded by all-MiniLM-L6-v2 and classified by
-ridge regression on the known wordings. Its words are features too, because the encoder alone
+kernel ridge regression on the known wordings. Shared words count too, because the encoder alone
 hardly tells left from right.
 """
 
@@ -40,9 +40,15 @@ TOKENIZER = Asset(
     },
 )
 
-WORD_WEIGHT, RIDGE = 0.3, 0.4
+WORD_WEIGHT, RIDGE = 0.09, 0.1
 LEAST_SIMILARITY, LEAST_SCORE = 0.5, 0.33
-NEGATIONS = frozenset(("not", "no", "never", "dont", "cannot", "cant", "stop", "quit", "cease"))
+LEAST_LEAD = 0.2
+"""Over the second-best score. A text that could mean either of two things moves no robot."""
+NEGATIONS = frozenset(
+    """not no never nothing without dont cannot cant wont mustnt shouldnt avoid refrain quit cease
+    end finish finished done enough cancel kill pause less slower""".split()  # noqa: SIM905
+)
+"""A text with one of these is no request for the motion that it names."""
 STOPS = frozenset(("stop", "halt", "freeze", "abort"))
 """A text with one of these means "stand", with no need of the encoder."""
 UNDOING = (
@@ -53,6 +59,14 @@ UNDOING = (
     "lower your arms",
     "put your arms down",
     "put your hand down",
+    "get back up",
+    "come back up",
+    *(
+        wording.format(f"{side} {limb}")
+        for wording in ("lower your {}", "put your {} down", "{} down")
+        for side in ("left", "right")
+        for limb in ("hand", "arm")
+    ),
 )
 """Ways to end a posture, which an encoder puts beside the posture itself."""
 
@@ -83,28 +97,30 @@ class Encoder:
 
 
 class Classifier:
-    """Scores a text for each behaviour, and last for being none of them."""
+    """Scores a text for each behaviour, and last for being none of them.
+
+    The kernel of two texts is cosine·|cosine| + `WORD_WEIGHT` for each word that they share.
+    """
 
     def __init__(self, examples: dict[tuple[str, ...], int], behaviours: int) -> None:
         self._encoder = Encoder()
-        self._words = {word: n for n, word in enumerate(sorted(set().union(*examples)))}
+        self._words = [set(example) for example in examples]
         self._labels = np.array([*examples.values()])
-        features = np.array([self._features(example) for example in examples])
-        self._meanings = features[:, : -len(self._words)]
-        gram = features @ features.T + RIDGE * np.eye(len(features))
-        self._weights = features.T @ np.linalg.solve(gram, np.eye(behaviours + 1)[self._labels])
+        self._meanings = np.array([self._encoder(" ".join(example)) for example in examples])
+        cosines = self._meanings @ self._meanings.T
+        gram = np.array([*map(self._kernel, examples, cosines)]) + RIDGE * np.eye(len(examples))
+        self._weights = np.linalg.solve(gram, np.eye(behaviours + 1)[self._labels])
 
     def __call__(self, text: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
         """Each class's score, and the cosine to its nearest example."""
-        features = self._features(text)
+        cosines = self._meanings @ self._encoder(" ".join(text))
         nearest = np.full(self._weights.shape[1], -1.0)
-        np.maximum.at(nearest, self._labels, self._meanings @ features[: -len(self._words)])
-        return features @ self._weights, nearest
+        np.maximum.at(nearest, self._labels, cosines)
+        return self._kernel(text, cosines) @ self._weights, nearest
 
-    def _features(self, text: tuple[str, ...]) -> np.ndarray:
-        present = np.zeros(len(self._words), np.float32)
-        present[[self._words[word] for word in text if word in self._words]] = WORD_WEIGHT
-        return np.r_[self._encoder(" ".join(text)), present]
+    def _kernel(self, text: tuple[str, ...], cosines: np.ndarray) -> np.ndarray:
+        shared = np.array([len(each.intersection(text)) for each in self._words])
+        return cosines * np.abs(cosines) + WORD_WEIGHT * shared
 
 
 class Interpreter:
@@ -143,16 +159,17 @@ class Interpreter:
 
     def _classified(self, text: tuple[str, ...]) -> int:
         scores, nearest = self.load()(text)
-        best = int(scores.argmax())
-        if best < len(self._names) and scores[best] >= LEAST_SCORE:
+        runner_up, best = scores.argsort()[-2:].tolist()
+        sure = scores[best] >= max(LEAST_SCORE, scores[runner_up] + LEAST_LEAD)
+        if sure and best < len(self._names):
             # An encoder puts "do not run" beside "run", so a negation may only ever mean standing.
             negated = NEGATIONS.intersection(text) and self._names[best] != "stand"
             if nearest[best] >= LEAST_SIMILARITY and not negated:
                 return best
         first, second, third = (self._names[n] for n in np.argsort(-nearest[:-1])[:3])
         raise ConfigError(
-            f"{' '.join(text)!r} is none of the behaviours that this policy knows. The nearest "
-            f"are {first!r}, {second!r} and {third!r}."
+            f"{' '.join(text)!r} is not clearly one of the behaviours that this policy knows. The "
+            f"nearest are {first!r}, {second!r} and {third!r}."
         )
 
 
