@@ -93,7 +93,7 @@ class Held:
 HELD = Held()
 
 
-def play(job: Job, fingerprints: tuple[Any, Any]) -> Run:
+def play(job: Job, fingerprints: tuple[Any, ...]) -> Run:
     """`fingerprints` are the task's and the policy's, where the sweep began."""
     task, policy = HELD.task(job.task), HELD.policy(job.policy, job.options)
     if fingerprints != fingerprints_of(task, policy):
@@ -108,8 +108,9 @@ def play(job: Job, fingerprints: tuple[Any, Any]) -> Run:
     return evaluate_on_wall_clock(task, slowed, job.strategy, job.seeds, parse, job.wall.traces)
 
 
-def fingerprints_of(task: Task, policy: Policy) -> tuple[Any, Any]:
-    return getattr(task, "fingerprint", None), getattr(policy, "fingerprint", None)
+def fingerprints_of(task: Task, policy: Policy) -> tuple[Any, ...]:
+    reflex = getattr(getattr(policy, "reflex", None), "checksum", None)
+    return getattr(task, "fingerprint", None), getattr(policy, "fingerprint", None), reflex
 
 
 def keys_of(jobs: Sequence[Job]) -> list[str]:
@@ -123,7 +124,7 @@ def keys_of(jobs: Sequence[Job]) -> list[str]:
     strategies = [parse_strategy(job.strategy, **job.defaults) for job in jobs]
     for strategy in strategies:
         strategy.check(policy)
-    world, weights = fingerprints_of(task, policy)
+    world, weights, reflex = fingerprints_of(task, policy)
     if bundle_folder(first.policy) is None:
         weights = weights, first.policy, first_commands(task, policy, first.seeds[0]).tobytes()
     factories = [import_object(name) for name in (first.task, first.policy) if _is_factory(name)]
@@ -133,6 +134,7 @@ def keys_of(jobs: Sequence[Job]) -> list[str]:
         _digest(
             shared,
             [job.strategy, strategy.settings(policy.spec), _own_code(type(strategy))],
+            reflex if strategy.settings(policy.spec).get("reflex") else None,
             [job.delay, list(map(int, job.seeds)), job.wall and (job.wall, platform.node())],
         )
         for job, strategy in zip(jobs, strategies, strict=True)

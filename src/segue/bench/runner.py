@@ -102,8 +102,9 @@ def _checked(jobs: Sequence[Job]) -> dict[int, tuple[str, Any]]:
 
 def _located(job: Job, workers: Workers) -> Job:
     """A cluster's workers have another working directory."""
-    if workers.ray and (folder := bundle_folder(job.policy)) and not folder.is_relative_to(SHIPPED):
-        return dataclasses.replace(job, policy=str(folder.resolve()))
+    path = bundle_folder(job.policy) or Path(job.policy).expanduser()
+    if workers.ray and path.exists() and not path.is_relative_to(SHIPPED):
+        return dataclasses.replace(job, policy=str(path.resolve()))
     return job
 
 

@@ -24,8 +24,8 @@ def main(
 
     Args:
         out: The dataset's folder.
-        task: demo, pusht, or package.module:factory.
-        episodes: How many to attempt. By default 4,000, or all that were recorded.
+        task: Such as demo or pusht, a family such as libero/spatial, or package.module:factory.
+        episodes: How many to attempt of each task. By default 4,000, or all that were recorded.
         npz: Your own file, with the arrays action, episode_ends and one or more observations.
         hz: The rate at which that file was recorded.
         kind: Whether its actions are deltas (or velocities, or forces) or absolute positions.
@@ -33,10 +33,10 @@ def main(
         measured: Its observation that holds the present position.
     """
     from segue.learn.demonstrations import collect, import_npz
-    from segue.tasks import make_task
+    from segue.tasks import make_task, members
 
     if task and (npz, hz, kind, discrete, measured) == (None, None, None, (), None):
-        data = collect(partial(make_task, task), out, episodes, workers)
+        data = collect([partial(make_task, name) for name in members(task)], out, episodes, workers)
     elif npz and hz is not None and kind and (task, episodes) == (None, None):
         data = import_npz(npz, out, hz, kind=kind, discrete=discrete, measured=measured)
     else:

@@ -23,6 +23,7 @@ from segue.workers import Workers
 ACTION = "action"
 ENDS = "episode_ends"
 EPISODES_PER_SHARD = 500
+Maker = Callable[[], Task]
 
 
 @runtime_checkable
@@ -52,48 +53,58 @@ def demonstration_writer(
 
 
 def collect(
-    source: Task | Callable[[], Task],
+    source: Task | Maker | list[Maker],
     folder: str | Path,
     episodes: int | None = None,
     workers: Workers | None = None,
 ) -> Dataset:
-    """Store a task's demonstrations, skipping the shards that an earlier run finished.
+    """Store demonstrations, skipping the shards that an earlier run finished.
 
     Args:
         source: A task, which stays in this process, or a function with which each of `workers`
-            makes its own.
+            makes its own. A list of them is a family, with `episodes` of each member.
     """
-    task = source() if callable(source) else source
-    if not isinstance(task, Demonstrated):
-        raise ConfigError(f"The task {task.name!r} has no demonstrations(numbers) method.")
+    sources: list[Any] = source if isinstance(source, list) else [source]
+    tasks = [_demonstrated(each) for each in sources]
+    task, family = tasks[0], len(tasks) > 1
+    if odd := [each.name for each in tasks if (each.hz, each.actions) != (task.hz, task.actions)]:
+        raise ConfigError(f"{odd[0]} has other actions than {task.name}. Collect each by itself.")
     count = getattr(task, "recorded", 4000) if episodes is None else episodes
-    check_int("episodes", count, 1, getattr(task, "recorded", np.inf))
-    origin = {"task": task.name, "episodes": count}
+    check_int("episodes", count, 1, min(getattr(each, "recorded", np.inf) for each in tasks))
+    origin = {"task": [each.name for each in tasks] if family else task.name, "episodes": count}
     if (size := getattr(task, "episodes_per_shard", EPISODES_PER_SHARD)) != EPISODES_PER_SHARD:
         origin["episodes_per_shard"] = size
     writer = demonstration_writer(folder, task.hz, task.actions, **origin)
-    shards = (range(first, min(first + size, count)) for first in range(0, count, size))
-    todo = [numbers for numbers in shards if not writer.has(_shard(numbers))]
-    pool = (workers or Workers()) if callable(source) else Workers(1)
+    shards = {
+        f"{member:04d}-" * family + f"{first:09d}": (each, range(first, min(first + size, count)))
+        for member, each in enumerate(sources)
+        for first in range(0, count, size)
+    }
+    todo = [name for name in shards if not writer.has(name)]
+    total, left = count * len(tasks), sum(len(shards[name][1]) for name in todo)
+    pool = (workers or Workers()) if callable(sources[0]) else Workers(1)
     with (
-        progress_bar("Collecting", count, count - sum(map(len, todo))) as advance,
+        progress_bar("Collecting", total, total - left) as advance,
         pool.serving(_demonstrate) as run,
     ):
 
         def store(index: int, shown: Sequence[Episode]) -> None:
-            writer.write(_shard(todo[index]), shown)
-            advance(len(todo[index]))
+            writer.write(todo[index], shown)
+            advance(len(shards[todo[index]][1]))
 
-        run([(source, numbers) for numbers in todo], store)
+        run([shards[name] for name in todo], store)
     return Dataset(folder)
 
 
-def _shard(numbers: range) -> str:
-    return f"{numbers.start:09d}"
+def _demonstrated(source: Task | Maker) -> Any:
+    task = source() if callable(source) else source
+    if not isinstance(task, Demonstrated):
+        raise ConfigError(f"The task {task.name!r} has no demonstrations(numbers) method.")
+    return task
 
 
-def _demonstrate(source: Any, numbers: range) -> Sequence[Episode]:
-    return (source() if callable(source) else source).demonstrations(numbers)
+def _demonstrate(source: Task | Maker, numbers: range) -> Sequence[Episode]:
+    return _demonstrated(source).demonstrations(numbers)
 
 
 def import_npz(path: Path, folder: str | Path, hz: float, **space: Any) -> Dataset:
@@ -122,9 +133,10 @@ def import_npz(path: Path, folder: str | Path, hz: float, **space: Any) -> Datas
     if writer.started and (change := difference(Dataset(folder).streams, layout_of(streams))):
         raise ConfigError(f"{path} does not fit {folder}, which has {change}.")
     # Named by its content: importing a file twice adds nothing, and another file adds to the set.
-    content = b"".join(streams[key].tobytes() for key in sorted(streams))
-    content += edges.astype("<i8").tobytes()
-    writer.write(f"npz-{zlib.crc32(content):08x}", episodes)
+    crc = 0
+    for content in (*(streams[key] for key in sorted(streams)), edges.astype("<i8")):
+        crc = zlib.crc32(np.ascontiguousarray(content).data, crc)
+    writer.write(f"npz-{crc:08x}", episodes)
     return Dataset(folder)
 
 
@@ -141,7 +153,7 @@ def _read_npz(path: Path) -> dict[str, NDArray[Any]]:
             f"but has {list(arrays)}."
         )
     floats = [key for key, array in arrays.items() if array.dtype.kind == "f" and key != ENDS]
-    return arrays | {key: arrays[key].astype(np.float32) for key in floats}
+    return arrays | {key: arrays[key].astype(np.float32, copy=False) for key in floats}
 
 
 def spec_of(data: Dataset, horizon: int, history: int) -> Spec:

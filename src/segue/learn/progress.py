@@ -8,12 +8,14 @@ from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeElapsedC
 
 
 @contextmanager
-def progress_bar(title: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
+def progress_bar(
+    title: str, total: int, done: int = 0, shown: bool = True
+) -> Iterator[Callable[..., None]]:
     """Give `advance(count=1, note="")`, which moves a bar on standard error.
 
     In a log file, where a bar cannot move, there is a line for every tenth of the work instead.
     """
-    console = Console(stderr=True)
+    console = Console(stderr=True, quiet=not shown)
     note_column = TextColumn("{task.fields[note]}", markup=False)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(

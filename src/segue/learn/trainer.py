@@ -19,6 +19,7 @@ with needs_extra("train"):
 
     from segue.learn.checkpoint import Checkpoint
     from segue.learn.muon import Muon
+    from segue.learn.replicas import Replicas
 
 READ_EVERY = 25
 """Reading a loss makes the host wait for the GPU, so they are read this many at a time."""
@@ -42,6 +43,9 @@ def train(
     The generator given to `loss`, and torch's own, are seeded from the seed and the step number
     alone. A run that is killed and started again therefore ends on the very same weights.
 
+    Under `torchrun` or `accelerate launch`, each process draws its own batch and all step by the
+    mean gradient. The first process writes the checkpoint.
+
     Args:
         model: It ends in eval mode. Seed its construction yourself.
         loss: Called once a step, under autocast. It moves its own batch to the device.
@@ -58,37 +62,46 @@ def train(
     bf16 = settings.bf16 and has_bf16(device)
     optimisers = _optimisers(model.to(device), settings, adamw_only, bf16)
     schedule = {k: v for k, v in vars(settings).items() if k not in ("device", "bf16")}
+    if (replicas := Replicas.launched()).count > 1:
+        schedule["processes"] = replicas.count
     run = msgspec.json.decode(msgspec.json.encode({**(recipe or {}), "training": schedule}))
     start = _resume(checkpoint, run, model, optimisers)
+    replicas.join(model, start, device)
     losses: list[float] = []
     unread: list[torch.Tensor] = []
     saved_at = -math.inf  # the first step saves, so a path that cannot be written fails at once
     model.train()
     with (
-        progress_bar("Training", settings.steps, start) as advance,
+        progress_bar("Training", settings.steps, start, shown=replicas.leads) as advance,
         torch.random.fork_rng([device] if device.type == "cuda" else []),
     ):
         for step in range(start, settings.steps):
-            generator = np.random.default_rng([settings.seed, step])
+            generator = np.random.default_rng([settings.seed, step, replicas.rank])
             torch.manual_seed(int(generator.integers(2**63)))
             with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
                 value = loss(generator)
-            unread.append(_descend(model, value, optimisers, settings.rate(step), settings.clip))
+            model.zero_grad()
+            value.backward()
+            mean = replicas.average(model, value.detach().float())
+            norm = _descend(model, optimisers, settings.rate(step), settings.clip)
+            unread.append(torch.stack([mean, norm]))
             saving = step + 1 == settings.steps or time.monotonic() - saved_at >= save_every_s
             if saving or len(unread) == READ_EVERY:
                 losses += _read(unread, step + 1 - len(unread), settings)
                 advance(len(unread), f"loss {np.mean(losses[-100:]):.4f}")
                 unread.clear()
             if saving:
-                Checkpoint.capture(step + 1, run, model, optimisers).write(checkpoint)
+                if replicas.leads:
+                    Checkpoint.capture(step + 1, run, model, optimisers).write(checkpoint)
                 saved_at = time.monotonic()
+    replicas.wait()
     model.eval()
     return losses
 
 
 def find_device(name: str) -> torch.device:
     try:
-        return torch.empty(0, device=name).device
+        return torch.empty(0, device=Replicas.launched().device(name)).device
     except (RuntimeError, AssertionError, ImportError) as error:
         reason = str(error).splitlines()[0]
         raise ConfigError(f"The device {name!r} cannot be used here: {reason}") from error
@@ -146,20 +159,17 @@ def _resume(
 
 def _descend(
     model: torch.nn.Module,
-    loss: torch.Tensor,
     optimisers: Sequence[torch.optim.Optimizer],
     rate: float,
     clip: float,
 ) -> torch.Tensor:
-    """Take one step, and give the loss and the gradient's norm."""
-    model.zero_grad()
-    loss.backward()
+    """Take one step, and give the gradient's norm."""
     norm = torch.nn.utils.clip_grad_norm_(model.parameters(), clip, foreach=True)
     for optimiser in optimisers:
         for group in optimiser.param_groups:
             group["lr"] = rate
         optimiser.step()
-    return torch.stack([loss.detach().float(), norm])
+    return norm
 
 
 def _read(results: list[torch.Tensor], first_step: int, settings: Training) -> list[float]:

@@ -14,6 +14,7 @@ from segue.g1.settings import Architecture, Sampling
 from segue.g1.training.loss import Reconstruction
 from segue.g1.training.replay import Replay, open_datasets
 from segue.g1.training.settings import Fitting
+from segue.learn.replicas import Replicas
 from segue.learn.trainer import find_device, train
 
 HELD_OUT = 0.02
@@ -73,5 +74,6 @@ def fit(
     unseen = Replay(held_out[:1], [1], model.architecture, vocabulary, cpu).draw(rng, 1024)
     with torch.no_grad():
         validation = float(Reconstruction(model.to(cpu), cpu)(unseen, rng))
-    export(model, sampling, run / "policy")
+    if Replicas.launched().leads:
+        export(model, sampling, run / "policy")
     return model, validation
