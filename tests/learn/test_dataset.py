@@ -119,6 +119,25 @@ def test_any_cut_or_flipped_byte_is_a_format_error(tmp_path):
                 Dataset(tmp_path)
 
 
+def test_a_cut_shard_says_so_and_a_whole_one_is_as_readable_as_its_header(tmp_path):
+    write(tmp_path, [[2]])
+    path = tmp_path / "s0.safetensors"
+    assert path.stat().st_mode == (tmp_path / "dataset.json").stat().st_mode
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(FormatError, match="cut short"):
+        Dataset(tmp_path)
+
+
+def test_more_shards_open_than_the_process_had_room_for(tmp_path):
+    write(tmp_path, [[1]] * 80)
+    code = (
+        "import resource as r, sys; from segue.learn.dataset import Dataset; "
+        "r.setrlimit(r.RLIMIT_NOFILE, (64, r.getrlimit(r.RLIMIT_NOFILE)[1])); "
+        "print(len(Dataset(sys.argv[1])))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, tmp_path], timeout=120) == b"80\n"
+
+
 def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "dataset.json").write_text(json.dumps({"version": 2}))
     with pytest.raises(FormatError, match="Upgrade"):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from segue.core.errors import ConfigError, FormatError
-from segue.learn.shards import SHARDS, Shard, difference, read_metadata
+from segue.learn.shards import difference, open_shards, read_metadata
 
 Indices = NDArray[np.int64]
 
@@ -31,8 +31,7 @@ class Dataset:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
         self.metadata = read_metadata(folder)
-        shards = map(Shard, sorted(self.folder.glob(SHARDS)))
-        self._shards = [shard for shard in shards if shard.lengths.size]
+        self._shards = [shard for shard in open_shards(self.folder) if shard.lengths.size]
         if not self._shards:
             raise ConfigError(f"The dataset {folder} has no episodes yet.")
         self.streams = self._shards[0].layout
@@ -111,22 +110,25 @@ class Dataset:
 
     def episodes(self) -> Iterator[dict[str, NDArray[Any]]]:
         """Each episode's streams, as read-only views of the files."""
-        places = zip(self._shard_of, self._start_in_shard, self.lengths, strict=True)
-        for shard, start, length in places:
-            streams = self._shards[shard].streams
-            yield {name: array[start : start + length] for name, array in streams.items()}
+        for each in zip(*map(self._parts, self.streams), strict=True):
+            yield dict(zip(self.streams, each, strict=True))
 
     def column(self, name: str) -> NDArray[Any]:
         """One whole stream in memory, indexed by row. Meant for small ones, such as labels."""
-        self._check(name)
-        return np.concatenate([episode[name] for episode in self.episodes()])
+        return np.concatenate(list(self._parts(name)))
 
     def moments(self, name: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The mean and standard deviation of a stream, with one episode in memory at a time."""
-        self._check(name)
-        mean = sum(one[name].sum(0, np.float64) for one in self.episodes()) / len(self)
-        squares = sum(np.square(one[name] - mean).sum(0) for one in self.episodes())
+        mean = sum(part.sum(0, np.float64) for part in self._parts(name)) / len(self)
+        squares = sum(np.square(part - mean).sum(0) for part in self._parts(name))
         return np.asarray(mean), np.sqrt(squares / len(self))
+
+    def _parts(self, name: str) -> Iterator[NDArray[Any]]:
+        """One stream of each episode."""
+        self._check(name)
+        places = np.transpose([self._shard_of, self._start_in_shard, self.lengths]).tolist()
+        for shard, start, length in places:
+            yield self._shards[shard].streams[name][start : start + length]
 
     def _check(self, *names: str) -> None:
         if missing := [name for name in names if name not in self.streams]:

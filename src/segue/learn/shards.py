@@ -6,6 +6,8 @@ and no index lists it, so any number of processes may write, and a kill loses on
 
 import math
 import re
+import shutil
+import sys
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -81,6 +83,7 @@ class DatasetWriter:
         arrays = _join(episodes)
         with staged_file(self._path(shard)) as scratch:
             save_file(arrays, scratch, {"crc32": str(_checksum(arrays))})
+            shutil.copymode(self.folder / HEADER, scratch)  # safetensors lets only its owner read
 
     def _path(self, shard: str) -> Path:
         if not re.fullmatch(r"\w[\w.-]*", shard):
@@ -134,11 +137,27 @@ class Shard:
         return layout_of(self.streams)
 
 
+def open_shards(folder: Path) -> list[Shard]:
+    paths = sorted(folder.glob(SHARDS))
+    if sys.platform != "win32":
+        import resource
+
+        # Each mapping holds its file open, and a process often starts with room for only 256.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if len(paths) > soft // 8:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(soft + len(paths), hard), hard))
+    return [Shard(path) for path in paths]
+
+
 def _map(path: Path) -> tuple[dict[str, NDArray[Any]], int]:
     raw = np.asarray(np.memmap(path, np.uint8, mode="r"))
     start = 8 + int(raw[:8].view("<u8")[0])
+    if start > len(raw):
+        raise ValueError("it is cut short")
     entries = msgspec.json.decode(raw[8:start].data)
     checksum = int(entries.pop("__metadata__")["crc32"])
+    if start + max(entry["data_offsets"][1] for entry in entries.values()) > len(raw):
+        raise ValueError("it is cut short")
     arrays = {
         name: raw[start:][slice(*entry["data_offsets"])]
         .view(DTYPES[entry["dtype"]])
