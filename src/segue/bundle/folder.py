@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from segue.bundle.graph import Graph
 from segue.core.errors import ConfigError, FormatError, needs_extra
 from segue.core.files import staged_folder
+from segue.reflex.network import FILE as REFLEX
 
 VERSION = 1
 MANIFEST = "bundle.json"
@@ -41,8 +42,10 @@ class Bundle:
 
     @property
     def fingerprint(self) -> str:
-        """A hash of the graphs, the weights and the settings."""
-        return _sha256(msgspec.json.encode(self.manifest, order="sorted"))
+        """A hash of the graphs, the weights and the settings. A reflex does not change it."""
+        digests = {name: each for name, each in self.manifest.sha256.items() if name != REFLEX}
+        manifest = msgspec.structs.replace(self.manifest, sha256=digests)
+        return _sha256(msgspec.json.encode(manifest, order="sorted"))
 
     @cached_property
     def arrays(self) -> dict[str, NDArray[Any]]:
@@ -79,13 +82,27 @@ def write_bundle(
 ) -> None:
     """Save a bundle, unless `check` raises. An earlier bundle is replaced only by a whole one."""
     files = {WEIGHTS: weights} | {f"{name}.onnx": model for name, model in graphs.items()}
+    _write(folder, Manifest(VERSION, kind, msgspec.to_builtins(metadata), {}), files, check)
+
+
+def write_with_reflex(bundle: Bundle, reflex: bytes, folder: str | Path) -> None:
+    """Save `bundle` again, perhaps over itself, with this reflex."""
+    _write(folder, bundle.manifest, {**bundle.files, REFLEX: reflex}, lambda bundle: None)
+
+
+def _write(
+    folder: str | Path,
+    manifest: Manifest,
+    files: dict[str, bytes],
+    check: Callable[[Bundle], object],
+) -> None:
     digests = {name: _sha256(content) for name, content in files.items()}
-    manifest = Manifest(VERSION, kind, msgspec.to_builtins(metadata), digests)
+    manifest = msgspec.structs.replace(manifest, sha256=digests)
     text = msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
     with staged_folder(folder, MANIFEST) as staged:
         for name, content in (files | {MANIFEST: text}).items():
             (staged / name).write_bytes(content)
-        check(read_bundle(staged, kind))
+        check(read_bundle(staged, manifest.kind))
 
 
 def read_bundle(folder: str | Path, kind: str) -> Bundle:

@@ -1,16 +1,18 @@
 """An exported flow or diffusion policy."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from segue.bundle.folder import Bundle, damaged
+from segue.bundle.folder import REFLEX, Bundle, damaged
 from segue.bundle.graph import Graph
 from segue.bundle.sampling import OBSERVATION, Batch, SampledPolicy
 from segue.core.errors import ObservationError
 from segue.core.spec import Rows, Spec
+from segue.reflex import Reflex
 
 KIND = "policy"
 
@@ -33,7 +35,7 @@ class BundlePolicy(SampledPolicy):
         settings = bundle.metadata(Settings)
         self.spec, self.noise_shape, self.info = settings.spec, settings.noise_shape, settings.info
         self.name, self.fingerprint = bundle.folder.resolve().name, bundle.fingerprint
-        self._bundle, self._threads, self._batches = bundle, threads, sorted(settings.batches)
+        self.bundle, self._threads, self._batches = bundle, threads, sorted(settings.batches)
         self.max_delay = settings.max_delay
         self._graphs: dict[tuple[str, int], Graph] = {}
         # A graph that loaded on first use would count as inference delay.
@@ -42,6 +44,11 @@ class BundlePolicy(SampledPolicy):
                 self._graph(mode, size)
         if self._batches[:1] != [1] or not self._fits_spec(self._graph("identity", 1)):
             raise damaged(bundle.folder, "its settings do not fit its graphs")
+
+    @cached_property
+    def reflex(self) -> Reflex | None:
+        content = self.bundle.files.get(REFLEX)
+        return None if content is None else Reflex.decode(content, str(self.bundle.folder / REFLEX))
 
     def run(self, batch: Batch) -> Rows:
         arrays, count = batch.arrays(), len(batch.controls["noise"])
@@ -67,7 +74,7 @@ class BundlePolicy(SampledPolicy):
 
     def _graph(self, mode: str, size: int) -> Graph:
         if (mode, size) not in self._graphs:
-            self._graphs[mode, size] = self._bundle.graph(f"{mode}-{size}", self._threads)
+            self._graphs[mode, size] = self.bundle.graph(f"{mode}-{size}", self._threads)
         return self._graphs[mode, size]
 
     def _fits_spec(self, graph: Graph) -> bool:

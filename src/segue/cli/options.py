@@ -63,6 +63,8 @@ class PolicyOptions:
     """Seconds to wait for one answer from a server."""
     ca_file: str | None = None
     """The certificate to trust for wss://."""
+    reflex: str | None = None
+    """What segue distil wrote, for a policy that is not a bundle."""
     option: Annotated[tuple[str, ...], tyro.conf.UseAppendAction] = ()
     """NAME=VALUE for the policy's own loader or factory. The value is JSON, or else text."""
 

@@ -38,7 +38,7 @@ def main(
         host, port, tls_cert=tls_cert, tls_key=tls_key, max_batch=max_batch, max_queue=max_queue
     )
     # An option may name a checkpoint. Where the policy runs does not make it another.
-    chosen = replace(options, threads=None, device=None, isolate=False).given()
+    chosen = replace(options, threads=None, reflex=None, device=None, isolate=False).given()
     with server, options.open(policy) as loaded:
         server.prepare(loaded, f"{policy} {sorted(chosen.items())}")
         signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from segue.control.clocks import VirtualClock, WallClock
+from segue.control.corrector import Corrector
 from segue.control.guard import Guard
 from segue.control.inference import Inference
 from segue.control.messages import Event, Header
@@ -16,12 +17,13 @@ from segue.control.monitor import Monitor
 from segue.control.planner import Planner
 from segue.control.recording import TraceWriter
 from segue.control.senses import Senses, Unfit
-from segue.core.checks import check_int, check_positive
+from segue.core.checks import check_flag, check_int, check_positive
 from segue.core.errors import ConfigError, LinkError, ObservationError, StalledError
 from segue.core.observation import snapshot
 from segue.core.policy import Observation, Policy, check_policy, name_of
 from segue.core.spec import ActionSpace, Rows, Spec
 from segue.core.task import Scene
+from segue.reflex import reflex_of
 from segue.strategies import RTC, Blend, Strategy
 
 RETRY_S = 0.05
@@ -78,9 +80,12 @@ class Executor:
         if not isinstance(self.strategy, Strategy):
             raise ConfigError(f"A strategy looks like segue.Blend(), not {strategy!r}.")
         self.strategy.check(policy)
+        self._reflex = reflex_of(policy) if self.strategy.reflex else None
         check_positive("timeout", timeout)
         check_positive("startup_timeout", startup_timeout)
         check_positive("max_age", max_age)
+        check_flag("degrade", degrade)
+        check_flag("record_images", record_images)
         if degrade and (spec.actions.is_delta.any() or not self.strategy.overlaps):
             raise ConfigError(
                 "degrade needs position targets and a strategy other than Sync: "
@@ -129,6 +134,14 @@ class Executor:
     def holding(self) -> bool:
         """Whether the last command was a hold."""
         return self._guard.holding
+
+    @property
+    def plan(self) -> tuple[Rows, int] | None:
+        """The plan from the last command on, before any correction, and its age. None in a hold."""
+        planner, tick = self._planner, self._tick - 1
+        if planner.source is None or not 0 <= tick < planner.timeline.end:
+            return None
+        return planner.timeline.rows(tick), tick - planner.source.tick
 
     @property
     def recording(self) -> bool:
@@ -208,6 +221,7 @@ class Executor:
     def _start_over(self) -> None:
         self._planner.clear(self._tick)
         self._senses = Senses(self.spec, self._batch, self._max_age_s)
+        self._corrector = self._reflex and Corrector(self._reflex, self.spec, self._batch)
         self._tick, self._stepped_s = 0, 0.0
         # At very low rates one period may be longer than the timeout, and is no pause.
         self._gap_s = max(self._timeout_s, 1.5 / self.spec.hz)
@@ -228,6 +242,8 @@ class Executor:
         if self.waiting:  # the last step was interrupted in its wait
             planner.clear(tick)
         self._senses.see(observation)
+        if self._corrector:
+            self._corrector.see(observation, self._senses.is_fresh(timestamp))
         if planner.arrived(tick):
             planner.receive(tick, self._guard, observation)
         if planner.due(tick):
@@ -281,13 +297,19 @@ class Executor:
         return StalledError(f"No usable chunk for {waited_s:.3g} s. {cause}")
 
     def _take(self, observation: Observation) -> Rows:
-        planner, tick = self._planner, self._tick
+        planner, tick, guard, corrector = self._planner, self._tick, self._guard, self._corrector
         if tick < planner.timeline.end and (source := planner.source):
-            action = self._guard.send(planner.timeline.action(tick))
+            age, correction = tick - source.tick, None
+            if corrector:  # it would undo a slowing down that is meant
+                allowed = source.stretch == 1 and not guard.resuming
+                correction = corrector.correct(planner.timeline.rows(tick), age, allowed)
+            action = guard.send(planner.timeline.action(tick), correction)
             row = int((tick - planner.first_row_tick) / source.stretch)
-            self._monitor.stepped(tick, action, source.id, row, tick - source.tick, observation)
+            self._monitor.stepped(tick, action, source.id, row, age, observation)
         else:
-            action = self._guard.hold()
+            action = guard.hold()
+            if corrector:
+                corrector.rest()
             self._monitor.stepped(tick, action, -1, -1, 0, observation)
         self._tick += 1
         self._stepped_s = self._clock.now()

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segue.core.errors import ObservationError
+from segue.core.observation import leaves
 from segue.core.policy import Observation
 from segue.core.spec import Rows, Spec
 
@@ -37,8 +38,14 @@ class Guard:
         self.at_rest = True
         """Whether the last command was a hold that has finished braking."""
         self._before: Rows | None = None
+        self._uncorrected: Rows | None = None
         self.holding = False
         self._resuming, self._closing = 0, np.zeros(space.dim)
+
+    @property
+    def resuming(self) -> bool:
+        """Whether position targets are still closing the gap that a hold left."""
+        return self._resuming > 0
 
     def usable(self, chunk: Rows) -> NDArray[np.bool_]:
         """For each episode, whether its chunk is finite and has not diverged."""
@@ -54,9 +61,10 @@ class Guard:
         if space.measured is not None and space.is_position.any():
             start[..., space.is_position] = self._measured(observation, space.measured, start)
         self._before = self.last = start
+        self._uncorrected = None
 
     def _measured(self, observation: Observation, key: str, like: Rows) -> Rows:
-        if key not in observation:
+        if key not in (observation := dict(leaves(observation))):
             raise ObservationError(
                 f"measured={key!r} is not in the observation {list(observation)}."
             )
@@ -76,16 +84,18 @@ class Guard:
         A `trimmed` plan lacks its first rows. After a hold, it begins where the robot never went.
         """
         assert self.last is not None
+        # The reflex will add its correction to this plan too, so it must not be counted twice.
+        last = self.last if self._uncorrected is None else self._uncorrected
         plan = np.clip(plan, self._lower, self._upper, dtype=float)
         if trimmed and self.holding and self._space.is_position.any():
-            self._resume(plan, self.last)
+            self._resume(plan, last)
         if self._rate_limited or self._resuming:
             limits = np.broadcast_to(self._step, plan.shape).copy()
             gentle = np.minimum(np.where(self._closing > 0, self._closing, np.inf), self._step)
             limits[..., : self._resuming, :] = gentle[..., None, :]
-            steps = np.diff(plan, axis=-2, prepend=self.last[..., None, :])
+            steps = np.diff(plan, axis=-2, prepend=last[..., None, :])
             if (np.abs(steps) > limits).any():
-                previous = self.last
+                previous = last
                 for row in range(plan.shape[-2]):
                     previous = _towards(plan[..., row, :], previous, limits[..., row, :])
                     plan[..., row, :] = previous
@@ -100,10 +110,13 @@ class Guard:
         self._closing = np.maximum(closing, self._closing) if self._resuming else closing
         self._resuming = self._resume_ticks
 
-    def send(self, action: Rows) -> Rows:
-        """Check a planned command on its way out."""
+    def send(self, action: Rows, correction: Rows | None = None) -> Rows:
+        """Check a planned command on its way out, with the reflex's correction."""
         self._resuming = max(0, self._resuming - 1)
-        return self._checked(action)
+        if correction is None:
+            return self._checked(action)
+        self._uncorrected = action
+        return self._checked(action + correction)
 
     def _checked(self, action: Rows) -> Rows:
         assert self.last is not None
@@ -123,7 +136,7 @@ class Guard:
         velocity = (last - self._before) * space.is_position
         velocity = np.sign(velocity) * np.maximum(np.abs(velocity) - self._deceleration, 0)
         action = self._checked(np.where(space.is_delta, 0.0, last + velocity))
-        self.holding = True
+        self.holding, self._uncorrected = True, None
         self.at_rest = bool((action == np.where(space.is_delta, 0.0, last)).all())
         return action
 
@@ -133,7 +146,7 @@ class Guard:
             self.last, self.at_rest = None, True  # there is no safe hold until it is measured again
         elif self.last is not None:
             self.last = np.where(self._space.is_delta, 0.0, self.last)
-        self._before, self._resuming = self.last, 0
+        self._before, self._resuming, self._uncorrected = self.last, 0, None
 
 
 def _towards(target: Rows, last: Rows, step: Rows) -> Rows:

@@ -30,11 +30,14 @@ class Senses:
             copy = snapshot(declared(observation, self._spec))
             self._history.extend([copy] * (1 if self._history else self._spec.history))
 
+    def is_fresh(self, timestamp: float | None) -> bool:
+        return timestamp is None or age_s(timestamp) <= self._max_age_s
+
     def capture(self, observation: Observation, timestamp: float | None) -> Observation:
         """A private copy for a request."""
-        if timestamp is not None and not (age := age_s(timestamp)) <= self._max_age_s:
+        if timestamp is not None and not self.is_fresh(timestamp):
             raise Unfit(
-                f"The observation is stale: its timestamp is {age:.2f} s from now, "
+                f"The observation is stale: its timestamp is {age_s(timestamp):.2f} s from now, "
                 f"and max_age is {self._max_age_s:g} s."
             )
         if self._spec.history > 1:

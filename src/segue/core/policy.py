@@ -72,8 +72,8 @@ class Policy(Protocol):
     """Anything with a `spec` and a stateless `predict`.
 
     It may also have `predict_batch(requests)`, which gives `(len(requests), horizon, dim)`; a
-    `name`; `close()`; and `timing`, the milliseconds that its last call spent by phase
-    (`encode`, `network`, `queue`, `inference`).
+    `name`; `close()`; `timing`, the milliseconds that its last call spent by phase (`encode`,
+    `network`, `queue`, `inference`); a `fingerprint`, which is a hash of its weights; and a `reflex`.
     """
 
     @property

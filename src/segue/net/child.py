@@ -68,6 +68,8 @@ class Isolated:
             self._stop()
             raise
         self.name, self.spec = self._remote.name, self._remote.spec
+        self.fingerprint = getattr(self._remote, "fingerprint", "")
+        self.reflex = getattr(self._remote, "reflex", None)
 
     def _await_url(self, source: str, order: bytes) -> str:
         assert self.process.stdin is not None and self.process.stdout is not None

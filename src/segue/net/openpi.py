@@ -2,7 +2,7 @@
 
 import logging
 import ssl
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from websockets.client import ClientProtocol
@@ -16,6 +16,7 @@ from segue.net import access, arrays, images, limits, protocol
 from segue.net.remote import Answer, StreamRemote, reported
 from segue.net.stream import Buffer, Stream
 from segue.net.websocket import WebSocket
+from segue.reflex import Reflex
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,17 @@ class WebSocketPolicy(StreamRemote):
     def is_segue(self) -> bool:
         return self._hello is not None
 
+    @property
+    def fingerprint(self) -> str:
+        return self._hello.weights if self._hello else ""
+
+    @cached_property
+    def reflex(self) -> Reflex | None:
+        """The one that the server had when it was first greeted."""
+        if not (self._hello and self._hello.reflex):
+            return None
+        return Reflex.decode(self._hello.reflex, f"The reflex from {self.url.geturl()}")
+
     def _greet(self, deadline: float) -> bytes | protocol.Hello:
         secure = self.url.scheme == "wss"
         if self.options.ca_file is not None and not secure:
@@ -62,7 +74,7 @@ class WebSocketPolicy(StreamRemote):
                     "with --tls-cert."
                 ) from None
         self._upgrade(stream)
-        self.socket = WebSocket(stream, client=True)
+        self.socket = WebSocket(stream, client=True, masked=not access.is_loopback(self.address[0]))
         metadata = self.socket.receive()
         if isinstance(metadata, str):
             raise FormatError(f"{self.url.geturl()} sent text, not a policy server's metadata.")
@@ -110,6 +122,11 @@ class WebSocketPolicy(StreamRemote):
         elif not local if options.compress is None else options.compress:
             self.transport = "lossless"
         return identity.spec
+
+    def _hang_up(self) -> None:
+        if hasattr(self, "socket"):
+            self.socket.leave()
+        super()._hang_up()
 
     def _is_same(self, identity: bytes | protocol.Hello) -> bool:
         if self._hello is not None and isinstance(identity, protocol.Hello):

@@ -26,6 +26,8 @@ class Hello(msgspec.Struct, frozen=True):
     Args:
         fingerprint: Names the weights, or failing that, where the policy came from.
         probe: The first and last rows of its answer while warming up, if it gave the same twice.
+        weights: The policy's own fingerprint, if it has one.
+        reflex: Its reflex, encoded.
     """
 
     name: str
@@ -33,6 +35,8 @@ class Hello(msgspec.Struct, frozen=True):
     fingerprint: str = ""
     probe: list[float] | None = None
     version: int = VERSION
+    weights: str = ""
+    reflex: bytes = b""
 
     def matches(self, other: "Hello") -> bool:
         """Whether both are one policy, allowing for the rounding of another processor."""

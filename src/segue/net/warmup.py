@@ -11,6 +11,7 @@ import numpy as np
 from segue.core.errors import PolicyError
 from segue.core.policy import Observation, Policy, Prefix, Request, name_of, predict_all
 from segue.net.protocol import Hello
+from segue.reflex import reflex_of
 
 log = logging.getLogger(__name__)
 _BATCHES_S = 10.0  # a model that is slower than this to warm up would spend minutes on batches
@@ -39,7 +40,7 @@ def warm_up(policy: Policy, source: str, max_batch: int) -> Hello:
     example, name, probe = example_observation(policy), name_of(policy), None
     try:
         probe = _exercise(policy, Request(example or {}), max_batch)
-    except Exception as error:  # the policy is the user's code
+    except (Exception, SystemExit) as error:  # the policy is the user's code
         if example is not None:
             raise PolicyError(f"{name!r} failed while warming up: {error!r}") from error
         log.warning(
@@ -48,7 +49,10 @@ def warm_up(policy: Policy, source: str, max_batch: int) -> Hello:
             *(name, error),
         )
     fingerprint = str(getattr(policy, "fingerprint", (name, source)))  # hashed: it may hold a path
-    return Hello(name, policy.spec, hashlib.sha256(fingerprint.encode()).hexdigest(), probe)
+    digest = hashlib.sha256(fingerprint.encode()).hexdigest()
+    weights = str(getattr(policy, "fingerprint", ""))
+    reflex = reflex_of(policy).encode() if getattr(policy, "reflex", None) else b""
+    return Hello(name, policy.spec, digest, probe, weights=weights, reflex=reflex)
 
 
 def _exercise(policy: Policy, plain: Request, max_batch: int) -> list[float] | None:
@@ -59,7 +63,7 @@ def _exercise(policy: Policy, plain: Request, max_batch: int) -> list[float] | N
         prefix = Prefix(np.nan_to_num(first[:1]), np.ones(1), delay=1)
         requests.append(replace(plain, prefix=prefix))
         predict_all(policy, requests[1:])
-    for size in (2, 4, 8, 16):
+    for size in (2, 4, 8, 16, 32):
         if size > max_batch or time.monotonic() > until:
             break
         for request in requests:

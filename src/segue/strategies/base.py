@@ -2,16 +2,16 @@
 
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from segue.core.checks import check_int
+from segue.core.checks import check_flags, check_int
 from segue.core.delay import DelayEstimate
 from segue.core.errors import ConfigError
-from segue.core.policy import Policy, Prefix, Request, predict_all
+from segue.core.policy import Policy, Prefix, Request, name_of, predict_all
 from segue.core.spec import ActionSpace, Rows, Spec
 
 
@@ -24,9 +24,11 @@ class Strategy:
 
     Args:
         every: The least number of ticks between requests. By default, a third of the horizon.
+        reflex: Let the policy's reflex correct the planned action on every tick.
     """
 
     every: int | None = None
+    reflex: bool = field(default=False, kw_only=True)
 
     overlaps: ClassVar[bool] = True
     """Whether it asks while a plan runs, and skips the rows whose ticks have passed."""
@@ -34,6 +36,12 @@ class Strategy:
     def __post_init__(self) -> None:
         if self.every is not None:
             check_int("every", self.every)
+        if not isinstance(self.reflex, bool):
+            raise ConfigError(
+                f"reflex must be True or False, not a {type(self.reflex).__name__}. To give a "
+                "policy a reflex from a file, use segue.load(source, reflex=path)."
+            )
+        check_flags(self)
 
     @property
     def blocks(self) -> bool:
@@ -45,7 +53,8 @@ class Strategy:
         return self.every or max(1, spec.horizon // 3)
 
     def settings(self, spec: Spec) -> dict[str, Any]:
-        return {**dataclasses.asdict(self), "every": self.interval(spec)}
+        settings = {**dataclasses.asdict(self), "every": self.interval(spec)}
+        return {key: value for key, value in settings.items() if key != "reflex" or value}
 
     def check(self, policy: Policy) -> None:
         """Raise `ConfigError` if this strategy cannot run `policy`."""
@@ -53,6 +62,11 @@ class Strategy:
             raise ConfigError(
                 f"every={self.every} is more than the horizon of {policy.spec.horizon}, so the "
                 "plan would run out first. Lower it."
+            )
+        if self.reflex and getattr(policy, "reflex", None) is None:
+            raise ConfigError(
+                f"{name_of(policy)!r} has no reflex. Make one with segue distil, or leave out "
+                "+reflex."
             )
 
     def delay_estimate(self, spec: Spec) -> DelayEstimate:

@@ -30,23 +30,27 @@ BUILT_IN: dict[str, type[Strategy]] = {
 def parse_strategy(text: str, **defaults: Any) -> Strategy:
     """Read `blend`, `rtc:mask=hard,every=4`, `package.module:Class` or `package.module:Class:n=2`.
 
-    `defaults` fill in the settings that this strategy has and `text` leaves out. `every`
-    means something else to `Sync`, which does not take it from there.
+    Any of them may end in `+reflex`. `defaults` fill in the settings that this strategy has and
+    `text` leaves out. `every` means something else to `Sync`, which does not take it from there.
     """
-    name, _, settings = text.strip().partition(":")
+    plain, reflex = re.subn(r"\s*\+\s*reflex(?=:|$)", "", text.strip(), count=1, flags=re.I)
+    name, _, settings = plain.partition(":")
     if name.lower() in BUILT_IN:
         kind = BUILT_IN[name.lower()]
-    elif own := re.fullmatch(r"([\w.]+:\w+)(?::(.*))?", text.strip()):
+    elif own := re.fullmatch(r"([\w.]+:\w+)(?::(.*))?", plain):
         kind, settings = import_object(own[1]), own[2] or ""
         if not (isinstance(kind, type) and issubclass(kind, Strategy)):
             raise ConfigError(f"{own[1]!r} is not a subclass of segue.Strategy.")
     else:
         raise ConfigError(
-            f"Unknown strategy {text!r}. Use {', '.join(BUILT_IN)} or package.module:Class."
+            f"Unknown strategy {text!r}. Use {', '.join(BUILT_IN)} or package.module:Class, "
+            "alone or as in rtc+reflex."
         )
     hints = get_type_hints(kind)
     types = {field.name: hints[field.name] for field in dataclasses.fields(kind)}
     values = {key: value for key, value in defaults.items() if key in types and value is not None}
+    if reflex:
+        values["reflex"] = True
     if not kind.overlaps:
         values.pop("every", None)
     for setting in filter(str.strip, settings.split(",")):

@@ -1,0 +1,1 @@
+"""Distilling a reflex from the slow policy itself."""
