@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from segue.bundle.folder import MANIFEST, read_manifest
+from segue.core.checks import check_flag
 from segue.core.errors import ConfigError
 from segue.core.plugins import call_with, import_object
 from segue.core.policy import Policy, check_policy
@@ -28,6 +29,7 @@ def load(source: str | os.PathLike[str], *, isolate: bool = False, **options: An
 
         own = Reflex.load(reflex)  # first, since a policy may take minutes to load
         return attach(load(source, isolate=isolate, **options), own)
+    check_flag("isolate", isolate)
     name = os.fspath(source)
     if "://" in name:
         if isolate:

@@ -20,6 +20,7 @@ COMMANDS = {
     "serve": "Serve a policy over openpi's WebSocket protocol",
     "check": "Measure whether a policy can hold its rate, without moving anything",
     "bench": "Sweep strategies against delays",
+    "plot": "Draw a sweep's curves",
     "report": "Turn traces into a page, a GIF or a video",
     "collect": "Record demonstrations of a task",
     "train": "Train a policy on demonstrations",

@@ -17,6 +17,7 @@ from segue.learn.shards import difference
 with needs_extra("train"):
     import torch
 
+    from segue.generate import cuda
     from segue.learn.checkpoint import Checkpoint
     from segue.learn.muon import Muon
     from segue.learn.replicas import Replicas
@@ -100,11 +101,8 @@ def train(
 
 
 def find_device(name: str) -> torch.device:
-    try:
-        return torch.empty(0, device=Replicas.launched().device(name)).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        reason = str(error).splitlines()[0]
-        raise ConfigError(f"The device {name!r} cannot be used here: {reason}") from error
+    """The device that this process trains on."""
+    return cuda.find_device(Replicas.launched().device(name))
 
 
 def has_bf16(device: torch.device) -> bool:
