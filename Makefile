@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo demo-policy g1 setup test lint format speed
+.PHONY: demo demo-policy g1 setup test test-wheel lint format speed
 
 demo: .venv/demo.ok  ## Compare the strategies and open the report. No torch.
 	$(BIN)/segue demo
@@ -19,6 +19,9 @@ setup: .venv/dev.ok  ## Install every extra that can share .venv.
 
 test: setup  ## Run the tests.
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+
+test-wheel:  ## Build the wheel, and run the demo from it outside the checkout. No torch.
+	PYTHON=$(PYTHON) .ci/wheel
 
 lint: setup  ## Check style, types and the order of the layers.
 	$(BIN)/ruff check .
