@@ -122,5 +122,6 @@ def test_list_cuts_labelled_parts_from_files_beside_it(tmp_path):
     [(behaviour, clip)] = read_clips(read_list(tmp_path / "clips.json"))
     assert (behaviour.wordings, behaviour.ticks) == (("sway gently", "rock"), 31)
     assert clip == pytest.approx(CLIP[5:36])
-    with pytest.raises(ConfigError, match="already asks for 'jog'"):
-        read_clips([Entry(str(tmp_path / "clip.npz"), "Run")])
+    for text, owner in (("Run!", "jog"), ("stop and bow", "stand")):
+        with pytest.raises(ConfigError, match=f"already asks for '{owner}'"):
+            read_clips([Entry(str(tmp_path / "clip.npz"), text)])

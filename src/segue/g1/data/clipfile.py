@@ -14,6 +14,7 @@ from segue.g1 import robot
 from segue.g1.behaviours import BEHAVIOURS, Behaviour
 from segue.g1.command import check_text
 from segue.g1.teachers.clips import resample
+from segue.g1.text import STOPS, words
 
 COLUMNS = 7 + robot.DOF
 SHORTEST_S, LONGEST_S = 0.5, 60
@@ -52,19 +53,19 @@ def read_list(path: Path) -> list[Entry]:
 
 def read_clips(entries: Sequence[Entry]) -> list[tuple[Behaviour, np.ndarray]]:
     """A new behaviour for each entry, with its clip."""
-    owners = {text: one.name for one in BEHAVIOURS for text in (*one.wordings, *one.held_out)}
+    owners = {words(text): one.name for one in BEHAVIOURS for text in one.wordings + one.held_out}
     added = []
     for entry in entries:
         given = [entry.text] if isinstance(entry.text, str) else entry.text
         for text in given:
             check_text(text)
         texts = tuple(dict.fromkeys(" ".join(text.casefold().split()) for text in given))
-        if taken := [text for text in texts if text in owners]:
-            raise ConfigError(
-                f"{taken[0]!r} already asks for {owners[taken[0]]!r}. "
-                f"Describe {entry.file} in other words."
-            )
-        owners |= dict.fromkeys(texts, texts[0])
+        for text in texts:
+            if owner := "stand" if STOPS.intersection(words(text)) else owners.get(words(text)):
+                raise ConfigError(
+                    f"{text!r} already asks for {owner!r}. Describe {entry.file} in other words."
+                )
+        owners |= dict.fromkeys(map(words, texts), texts[0])
         clip = read_clip(entry)
         added.append((Behaviour(texts[0], texts, ticks=len(clip)), clip))
     return added
