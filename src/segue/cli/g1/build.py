@@ -20,8 +20,8 @@ def main(
 ) -> None:
     """Tune the teacher, record it, train a policy and run DAgger, into OUT/policy.
 
-    The defaults are the shipped policy's. Run the same command again to go on after an
-    interruption.
+    After the teacher, the defaults are the shipped policy's. Run the same command again to go on
+    after an interruption.
 
     Args:
         out: The folder for every stage's results.

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from segue.core.files import staged_file
+from segue.core.files import write_json
 from segue.g1.evaluation.suite import Protocols, evaluate, open_driver
 from segue.g1.model.export import export, restore
 from segue.g1.packed import Packed
@@ -60,7 +60,7 @@ def ablate(
         }
         for arm, rows in scores.items()
     }
-    _save(run / "ablations.json", {"sizes": sizes, "effects": effects, "by_seed": scores})
+    write_json(run / "ablations.json", {"sizes": sizes, "effects": effects, "by_seed": scores})
     return effects
 
 
@@ -98,11 +98,6 @@ def _score(policy: Path, share: float, workers: int | None) -> dict[str, float]:
         if not Packed.open(policy).architecture.state_slots:
             protocols = replace(protocols, only=("pushes", "text"))
         found = evaluate(partial(open_driver, str(policy)), protocols, workers).scores
-        _save(saved, {name: score.value for name, score in found.items()})
+        write_json(saved, {name: score.value for name, score in found.items()})
     values = msgspec.json.decode(saved.read_bytes(), type=dict[str, float | None])
     return {name: value for name, value in values.items() if value is not None}
-
-
-def _save(path: Path, content: object) -> None:
-    with staged_file(path) as scratch:
-        scratch.write_bytes(msgspec.json.format(msgspec.json.encode(content)))
