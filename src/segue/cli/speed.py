@@ -8,14 +8,16 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import tyro
 
 import segue.speed
 from segue.core.errors import ConfigError, needs_extra
 from segue.core.files import check_writable, write_json
-from segue.speed.measure import Measurement
+
+if TYPE_CHECKING:
+    from segue.speed.measure import Measurement
 
 
 def comparisons() -> Iterator[str]:
@@ -26,7 +28,7 @@ def comparisons() -> Iterator[str]:
             yield module.name
 
 
-def measure(name: str) -> list[Measurement]:
+def measure(name: str) -> list["Measurement"]:
     rows = []
     with needs_extra("speed"):
         module = importlib.import_module(f"segue.speed.{name}")

@@ -1,4 +1,4 @@
-"""Requests per second from 16 robots on one server, batched and one at a time."""
+"""Requests per second from 1 to 64 robots on one server, batched and one at a time."""
 
 import selectors
 import time
@@ -16,7 +16,7 @@ from segue.speed.link import serving
 from segue.speed.measure import Measurement, summary
 from segue.strategies import RTC
 
-ROBOTS = 16
+ROBOTS = (1, 4, 16, 64)
 
 
 def _rate(robots: list[Any], message: list[Any], seconds: float) -> float:
@@ -51,15 +51,17 @@ def run() -> Iterator[Measurement]:
         for max_batch in (1, 32):
             options = ("--port", "0", "--max-batch", str(max_batch))
             server = stack.enter_context(serving("serve", "demo", *options))
-            clients: list[Any] = [stack.enter_context(connect(server.url)) for _ in range(ROBOTS)]
+            clients: list[Any] = [
+                stack.enter_context(connect(server.url)) for _ in range(ROBOTS[-1])
+            ]
             fleets.append([client.socket for client in clients])
         policy = clients[0]
         observation, every = example_observation(policy) or {}, RTC().interval(policy.spec)
         prefix = RTC().prefix(policy.predict(Request(observation))[every:], every)
         extras = protocol.extras_of(Request(observation, prefix=prefix), 1)
         message = [b"".join(protocol.encode({**observation, protocol.KEY: extras}))]
-        alone, batched = np.array(
-            [[_rate(each, message, 0.4) for each in fleets] for _ in range(12)]
-        ).T
-    note = f"{np.median(batched):.0f} against {np.median(alone):.0f} RTC requests a second"
-    yield summary(f"{ROBOTS} robots, against one at a time", batched / alone, "×", note)
+        for count in ROBOTS:
+            rates = [[_rate(each[:count], message, 0.2) for each in fleets] for _ in range(15)]
+            alone, batched = np.transpose(rates)
+            note = f"{np.median(batched):.0f} against {np.median(alone):.0f} RTC requests a second"
+            yield summary(f"{count} robot(s), against one at a time", batched / alone, "×", note)

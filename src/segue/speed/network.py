@@ -37,6 +37,11 @@ class Instant:
         return self._chunk
 
 
+class Long(Instant):
+    spec = Spec(hz=50, horizon=500, actions=ActionSpace(100, "position"))
+    _chunk = np.zeros((500, 100))
+
+
 def render(height: int, width: int, view: int) -> NDArray[np.uint8]:
     """A ray-traced view of lit balls on a grained table, with a sensor's noise of one level."""
     rng = np.random.default_rng(view)
@@ -64,6 +69,20 @@ def observe(size: tuple[int, int] | None) -> dict[str, Any]:
     return {**cameras, "state": np.zeros(14, np.float32), "prompt": "fold the towel"}
 
 
+def _long_chunks() -> Iterator[Measurement]:
+    from segue.speed.stock import openpi_client
+
+    policy, request = f"{__name__}:Long", Request(observe(None))
+    with (
+        serving("serve", policy, "--port", "0") as ours,
+        serving(policy, module="segue.speed.stock") as stock,
+        connect(ours.url) as client,
+    ):
+        theirs = partial(openpi_client(stock.url).infer, request.observation)
+        times = race({"openpi": theirs, "segue": partial(client.predict, request)}, 40, 10)
+    yield speedup("Loopback, state in and 500×100 out, against openpi", *times.values())
+
+
 def run() -> Iterator[Measurement]:
     from segue.speed.stock import openpi_client
 
@@ -78,6 +97,7 @@ def run() -> Iterator[Measurement]:
             }
             times = race(calls, 40, 10)
             yield speedup(f"Loopback, {label}, against openpi", times["openpi"], times["segue"])
+        yield from _long_chunks()
         near, far = (
             stack.enter_context(Link(each.port, bits_per_s=100e6)) for each in (ours, stock)
         )

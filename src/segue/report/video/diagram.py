@@ -17,6 +17,7 @@ from segue.report.video.encode import FPS, encode
 GUTTER, AXIS, HEADING, STRIP, FOOT = 64, 26, 28, 142, 34
 PAGE_TICKS = 36
 """As many as fit with their labels."""
+MOST_PAGES = 4
 FRAMES_PER_TICK = 3
 REST_S = 1.5
 
@@ -30,14 +31,14 @@ def write_pipeline(
     """Film the traces' requests, chunks and commands on one clock, in slow motion.
 
     The file is a .gif or an .mp4. By default it covers two horizons, rounded up to whole
-    screenfuls, and it turns the page as it goes.
+    screenfuls but no more than four, and it turns the page as it goes.
     """
     runs = [run for run in runs_of(traces) if run.end_s]
     if runs and not any(run.trace.requests for run in runs):
         raise ConfigError("There is no pipeline to draw: no trace holds a request.")
     if seconds is None and runs:
         horizon = max(run.trace.header.spec.horizon for run in runs)
-        seconds = math.ceil(2 * horizon / PAGE_TICKS) * _page_s(runs)
+        seconds = min(math.ceil(2 * horizon / PAGE_TICKS), MOST_PAGES) * _page_s(runs)
     encode(path, _film(runs, window_of(runs, start_s, seconds)))
 
 
