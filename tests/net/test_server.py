@@ -1,3 +1,4 @@
+import queue
 import socket
 import subprocess
 import threading
@@ -7,13 +8,16 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 from openpi_client.websocket_client_policy import WebsocketClientPolicy
+from websockets.exceptions import ConnectionClosedOK
+from websockets.sync.client import connect as websocket_to
 
 import segue
 from segue import ConfigError, LinkError, PolicyError, Prefix, Request
-from segue.net import batching, connect, limits
+from segue.net import access, batching, connect, limits, websocket
+from segue.net.metrics import Metrics
 from segue.net.server import Server
 from tests.net.policies import STATE, Camera, Clock, Gated, Plain
-from tests.net.rigs import get, hosted, spawned
+from tests.net.rigs import get, hosted, scripted, spawned
 from tests.scripted import eventually
 
 
@@ -159,6 +163,67 @@ def test_one_bad_request_does_not_fail_its_batch_or_leak_the_servers_paths():
         assert good.result(60)[0, 1] == 5
         assert isinstance(error := bad.exception(60), PolicyError)
     assert str(error) == "'Gated' raised RuntimeError. The server's log has the details."
+
+
+def test_a_policy_that_exits_fails_only_its_own_request():
+    with hosted(policy := Clock(each_s=0.002)) as server:
+        with pytest.raises(PolicyError, match="raised SystemExit"):
+            ask(server.url, prompt="exit")
+        assert ask(server.url, 4)[0, 1] == 4
+    policy.example_observation = {"prompt": "exit"}
+    with Server(port=0) as server, pytest.raises(PolicyError, match="warming up"):
+        server.prepare(policy)
+
+
+def test_answers_pass_a_robot_that_is_not_listening(monkeypatch):
+    monkeypatch.setattr(batching, "RELAY_S", 600)
+    batcher = batching.Batcher(Gated(), Metrics(), 8, 8)
+    jobs = [batcher.submit(Request(STATE)) for _ in range(6)]
+    with ThreadPoolExecutor(3) as pool:
+        waits = [pool.submit(batcher.wait, job, 60) for job in jobs[1::2]]
+        eventually(lambda: all(job.watched for job in jobs[1::2]))
+        batcher.work(60)
+        assert all(each.result() for each in waits)
+    assert all(batcher.wait(job, 0) for job in jobs[::2])
+
+
+@pytest.mark.parametrize("line", ["HEAD /healthz HTTP/1.1", "GET /healthz?probe HTTP/1.0"])
+def test_health_checkers_may_send_head_and_the_older_http(line):
+    with hosted(Clock()) as server, socket.create_connection(server.server_address, 60) as link:
+        link.sendall(f"{line}\r\nHost: localhost\r\n\r\n".encode())
+        head, _, body = link.makefile("rb").read().partition(b"\r\n\r\n")
+    assert head.startswith(b"HTTP/1.1 200") and b"Content-Length: 3" in head
+    assert body == (b"" if "HEAD" in line else b"OK\n")
+
+
+def test_both_ends_say_goodbye():
+    codes = queue.SimpleQueue()
+
+    def stock(robot):
+        robot.send(b"\x80")
+        list(robot)
+        codes.put(robot.close_code)
+
+    with scripted(stock) as url:
+        connect(url, hz=50, horizon=4, dim=2, kind="delta").close()
+        assert codes.get(timeout=60) == 1000
+    with hosted(Clock()) as server:
+        (robot := websocket_to(server.url)).recv(60)
+    with pytest.raises(ConnectionClosedOK, match="1001"):
+        robot.recv(60)
+
+
+def test_frames_that_may_pass_a_proxy_are_masked(monkeypatch):
+    masks, xor = [], websocket._xor
+    monkeypatch.setattr(websocket, "_xor", lambda *both: masks.append(both[1]) or xor(*both))
+    pixels = np.random.default_rng(0).integers(0, 256, (224, 224, 3), "u1")
+    with hosted(model := Camera()) as server:
+        monkeypatch.setattr(access, "is_loopback", lambda host: False)
+        with connect(server.url, compress=False) as remote:
+            for _ in range(3):
+                remote.predict(Request({"camera": pixels}))
+    np.testing.assert_array_equal(model.seen["camera"], pixels)
+    assert len(set(masks) - {bytes(4)}) >= 3
 
 
 def test_a_request_whose_client_has_left_costs_no_inference():
