@@ -28,15 +28,19 @@ def comparisons() -> Iterator[str]:
             yield module.name
 
 
+def _digits(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
 def measure(name: str) -> list["Measurement"]:
     rows = []
     with needs_extra("speed"):
         module = importlib.import_module(f"segue.speed.{name}")
         print(f"{name}: {(module.__doc__ or '').splitlines()[0]}", flush=True)
         for row in module.run():
-            interval = f" ({row.ci95[0]:.3g}–{row.ci95[1]:.3g})" if row.ci95 else ""
+            interval = f" ({'–'.join(map(_digits, row.ci95))})" if row.ci95 else ""
             note = f"; {row.note}" if row.note else ""
-            figure = f"{row.value:.3g} {row.unit}{interval}"
+            figure = f"{_digits(row.value)} {row.unit}{interval}"
             print(f"  {row.name}: {figure}, n={row.samples}{note}", flush=True)
             rows.append(row)
     return rows

@@ -94,11 +94,14 @@ class Guard:
             gentle = np.minimum(np.where(self._closing > 0, self._closing, np.inf), self._step)
             limits[..., : self._resuming, :] = gentle[..., None, :]
             steps = np.diff(plan, axis=-2, prepend=last[..., None, :])
-            if (np.abs(steps) > limits).any():
-                previous = last
-                for row in range(plan.shape[-2]):
-                    previous = _towards(plan[..., row, :], previous, limits[..., row, :])
-                    plan[..., row, :] = previous
+            over = (np.abs(steps) > limits).any(axis=-1).reshape(-1, plan.shape[-2]).any(axis=0)
+            lagging = False
+            for row, too_fast in enumerate(over.tolist()):
+                if too_fast or lagging:  # once it has caught up, the plan runs as it is
+                    previous, wanted = plan[..., row - 1, :] if row else last, plan[..., row, :]
+                    limited = _towards(wanted, previous, limits[..., row, :])
+                    lagging = too_fast or bool((limited != wanted).any())
+                    plan[..., row, :] = limited
         return plan
 
     def _resume(self, plan: Rows, held: Rows) -> None:
