@@ -175,6 +175,7 @@ class Reader:
         file, crc = self._file, zlib.crc32(MAGIC)
         if file.read(len(MAGIC)) != MAGIC:
             raise FormatError("it does not begin as an MCAP file does.")
+        record = b""
         # A power cut may leave zeros where the last records were to go.
         while len(head := file.read(_RECORD.size)) == _RECORD.size and head[0]:
             opcode, length = _RECORD.unpack(head)
@@ -189,11 +190,11 @@ class Reader:
             if opcode == Opcode.DATA_END:
                 if records.DataEnd.read(_fields(record)).data_section_crc not in (0, crc):
                     raise FormatError("its checksum is wrong.")
-                self.complete = _ends_well(file)
+                self.complete = file.read().endswith(MAGIC)
                 return
             crc = zlib.crc32(record, crc)
             yield opcode, record
-        if _ends_well(file):
+        if (record + file.read()).endswith(MAGIC):
             raise FormatError("it was closed properly, but its records do not lead to its end.")
 
     def _sort(self, data: bytes) -> None:
@@ -222,10 +223,6 @@ class Reader:
             if times:
                 yield Messages(topic, times.copy(), json.copy())
                 del times[:], json[:]
-
-
-def _ends_well(file: IO[bytes]) -> bool:
-    return file.seek(-len(MAGIC), io.SEEK_END) > 0 and file.read() == MAGIC
 
 
 def _fields(record: bytes) -> ReadDataStream:
