@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from segue import ConfigError, PolicyError
+from segue.tasks.demo import Slalom
 from tests.bench.test_sweep import Corridor
 
 
@@ -45,6 +46,10 @@ def in_a_child(folder, parent, deed):
     if deed == "hang":
         time.sleep(240)
     return {}["key"] if deed == "crash" else "away"
+
+
+class SmallShards(Slalom):
+    episodes_per_shard = 2
 
 
 class Hazardous(Corridor):

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from segue.core.errors import ObservationError
 from segue.core.observation import conform, leaves
-from segue.core.policy import Request
+from segue.core.policy import Prefix, Request
 from segue.core.spec import Rows, Spec
+from segue.core.stacked import Stacked
 
 MODES = ("unguided", "exact", "identity", "pinned")
 """The last is training-time RTC: the model is handed the rows that will run during inference."""
@@ -65,7 +66,7 @@ class SampledPolicy(ABC):
     def modes(self) -> tuple[str, ...]:
         return MODES if self.max_delay else MODES[:-1]
 
-    def mode_of(self, request: Request) -> str:
+    def mode_of(self, request: Request | Stacked) -> str:
         """A delay that training never showed is met with guidance, which needs no training."""
         if (prefix := request.prefix) is None:
             return "unguided"
@@ -82,6 +83,8 @@ class SampledPolicy(ABC):
 
     def predict_batch(self, requests: Sequence[Request]) -> Rows:
         """Give `(len(requests), horizon, dim)`. Each answer is the one that `predict` gives."""
+        if isinstance(requests, Stacked):
+            return self.run(self._pack_stacked(requests))
         chunks = np.empty((len(requests), self.spec.horizon, self.spec.actions.dim), np.float32)
         modes = [self.mode_of(request) for request in requests]
         for mode in dict.fromkeys(modes):
@@ -95,11 +98,7 @@ class SampledPolicy(ABC):
         controls = {"noise": np.array([request.noise(self.noise_shape) for request in requests])}
         if prefixes := [request.prefix for request in requests if request.prefix is not None]:
             plans, weights = zip(*(prefix.padded(self.spec) for prefix in prefixes), strict=True)
-            controls["plan"], controls["weights"] = np.array(plans), np.array(weights)[..., None]
-            controls["beta"] = np.array([[[prefix.beta]] for prefix in prefixes], np.float32)
-            if mode == "pinned":
-                rows = np.array([[[min(each.delay, len(each.actions))]] for each in prefixes])
-                controls["weights"] = (np.arange(self.spec.horizon)[:, None] < rows).astype("f4")
+            controls |= _guidance(mode, prefixes, np.array(plans), np.array(weights))
         each = [dict(leaves(conform(request.observation, self.spec))) for request in requests]
         observation, text = {}, {}
         for key, first in each[0].items():
@@ -109,6 +108,32 @@ class SampledPolicy(ABC):
                 observation[key] = _stack(key, each)
         return Batch(mode, observation, text, controls)
 
+    def _pack_stacked(self, requests: Stacked) -> Batch:
+        mode, count = self.mode_of(requests), len(requests)
+        controls = {"noise": requests.noise(self.noise_shape)}
+        if prefix := requests.prefix:
+            plans, weights = map(np.ascontiguousarray, prefix.padded(self.spec, (count,)))
+            controls |= _guidance(mode, [prefix], plans, weights)
+        observation, text = {}, {}
+        for key, value in leaves(conform(requests.observation, self.spec, (count,))):
+            if isinstance(value, str):
+                text[key] = [value] * count
+            else:
+                observation[key] = _numbers(key, value)
+        return Batch(mode, observation, text, controls)
+
+
+def _guidance(
+    mode: str, prefixes: Sequence[Prefix], plans: NDArray[Any], weights: NDArray[Any]
+) -> Arrays:
+    """`prefixes` are one for each plan, or one for all."""
+    beta = np.empty((len(plans), 1, 1), np.float32)
+    beta[:, 0, 0] = [prefix.beta for prefix in prefixes]
+    if mode == "pinned":
+        rows = [[min(prefix.delay, len(prefix.weights))] for prefix in prefixes]
+        weights[...] = np.arange(weights.shape[1]) < rows
+    return {"plan": plans, "weights": weights[..., None], "beta": beta}
+
 
 def _stack(key: str, observations: Sequence[dict[str, Any]]) -> NDArray[Any]:
     try:
@@ -117,6 +142,10 @@ def _stack(key: str, observations: Sequence[dict[str, Any]]) -> NDArray[Any]:
         raise ObservationError(
             f"Observation {key!r} must be an array of the same shape in every request."
         ) from error
+    return _numbers(key, array)
+
+
+def _numbers(key: str, array: NDArray[Any]) -> NDArray[Any]:
     if array.dtype.kind not in "biuf":
         raise ObservationError(f"Observation {key!r} must hold numbers, not {array.dtype}.")
     if array.dtype.kind == "f":

@@ -12,6 +12,7 @@ from segue.core.errors import LinkError, ObservationError, PolicyError
 from segue.core.observation import conform, episode
 from segue.core.policy import Observation, Policy, Prefix, Request, derive_seed, name_of
 from segue.core.spec import Rows
+from segue.core.stacked import Stacked
 from segue.strategies import Strategy
 
 
@@ -62,18 +63,15 @@ class Inference:
             return self.strategy.predict(
                 self.policy, [Request(observation, flight.tick, seed, prefix)]
             )[0]
-        requests = [
-            Request(
-                episode(observation, index),
-                flight.tick,
-                derive_seed(self.seeds[index], flight.id),
-                prefix and dataclasses.replace(prefix, actions=prefix.actions[index]),
-            )
-            for index in running.tolist()
-        ]
+        requests = Stacked(
+            episode(observation, running),
+            flight.tick,
+            [derive_seed(self.seeds[index], flight.id) for index in running.tolist()],
+            prefix and dataclasses.replace(prefix, actions=prefix.actions[running]),
+        )
         spec = self.policy.spec
         idle = np.clip(0.0, spec.actions.lower, spec.actions.upper)
-        chunks = np.tile(idle, (*self.batch, spec.horizon, 1))
+        chunks = np.tile(idle, (spec.horizon, 1))[None].repeat(self.batch[0], axis=0)
         if requests:
             chunks[running] = self.strategy.predict(self.policy, requests)
         return chunks

@@ -62,8 +62,8 @@ def stack(observations: Sequence[Observation], axis: int = 0) -> dict[str, Any]:
     return joined
 
 
-def episode(observation: Observation, index: int) -> dict[str, Any]:
-    """One episode of a batched observation. Text is shared by all episodes."""
+def episode(observation: Observation, index: int | NDArray[np.intp]) -> dict[str, Any]:
+    """One episode of a batched observation, or several. Text is shared by all episodes."""
     return {
         key: value
         if isinstance(value, str)

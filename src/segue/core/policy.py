@@ -33,24 +33,26 @@ class Prefix:
     beta: float = 5.0
     exact: bool = True
 
-    def padded(self, spec: Spec) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    def padded(
+        self, spec: Spec, batch: tuple[int, ...] = ()
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Check against `spec`, and give `(horizon, dim)` actions and `(horizon,)` weights.
 
         Rows past the plan have zero weight, so nothing pulls them.
         """
         actions, weights = np.asarray(self.actions), np.asarray(self.weights)
         rows, dim = weights.size, spec.actions.dim
-        if weights.ndim != 1 or actions.shape != (rows, dim) or rows > spec.horizon:
+        if weights.ndim != 1 or actions.shape != (*batch, rows, dim) or rows > spec.horizon:
             raise ConfigError(
                 f"A prefix needs actions (P, {dim}) and weights (P,) with P at most "
                 f"{spec.horizon}, not {actions.shape} and {weights.shape}."
             )
         check_positive("beta", self.beta, or_zero=True)
-        full = np.zeros((spec.horizon, dim + 1), np.float32)
-        full[:rows, :dim], full[:rows, dim] = actions, weights
+        full = np.zeros((*batch, spec.horizon, dim + 1), np.float32)
+        full[..., :rows, :dim], full[..., :rows, dim] = actions, weights
         if not np.isfinite(full).all():
             raise ConfigError("The prefix holds a non-finite action or weight.")
-        return full[:, :dim], full[:, dim]
+        return full[..., :dim], full[..., dim]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +75,7 @@ class Policy(Protocol):
 
     It may also have `predict_batch(requests)`, which gives `(len(requests), horizon, dim)`; a
     `name`; `close()`; `timing`, the milliseconds that its last call spent by phase (`encode`,
-    `network`, `queue`, `inference`); a `fingerprint`, which is a hash of its weights; and a `reflex`.
+    `network`, `queue`, `inference`); a `fingerprint` (a hash of its weights); and a `reflex`.
     """
 
     @property

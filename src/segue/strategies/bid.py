@@ -4,9 +4,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from segue.core.checks import check_int
-from segue.core.observation import snapshot
-from segue.core.policy import Policy, Prefix, Request, derive_seed, predict_all
+from segue.core.policy import Policy, Prefix, Request, predict_all
 from segue.core.spec import Rows
+from segue.core.stacked import redrawn
 from segue.strategies.base import Strategy
 from segue.strategies.rtc import mask_weights
 
@@ -32,12 +32,7 @@ class BID(Strategy):
         prefixes = [request.prefix for request in requests if request.prefix]
         if not prefixes:
             return predict_all(policy, requests)
-        draws = [
-            Request(snapshot(request.observation), request.tick, derive_seed(request.seed, sample))
-            for request in requests
-            for sample in range(self.samples)
-        ]
-        chunks = predict_all(policy, draws)
+        chunks = predict_all(policy, redrawn(requests, self.samples))
         chunks = chunks.reshape(len(requests), self.samples, *chunks.shape[1:])
         plans, weights = np.stack([prefix.actions for prefix in prefixes]), prefixes[0].weights
         with np.errstate(invalid="ignore", over="ignore"):
