@@ -135,7 +135,15 @@ def test_an_operator_matches_pytorch(number, differentiate):
     check(OPERATORS[number], differentiate)
 
 
+def partly_doubled(x, n):
+    x = x.clone()
+    x.narrow(n % x.ndim, x.shape[n % x.ndim] // 2, 1).mul_(2)
+    return x
+
+
 MOVES = [
+    partly_doubled,
+    lambda x, n: F.layer_norm(x, x.shape[-1:], eps=1.0) * torch.arange(x.shape[-1]) + x[0],
     lambda x, n: x.transpose(n % x.ndim, -1),
     lambda x, n: x.movedim(0, n % x.ndim).contiguous(),
     lambda x, n: x.reshape(-1, *[d for d in (2, 3)[n % 2 :] if x.numel() % 6 == 0]),
@@ -162,6 +170,12 @@ def test_any_chain_of_views_and_arithmetic_matches_pytorch(moves):
 
     torch.manual_seed(0)
     check(chain)
+
+
+def test_a_recurrent_layers_gates_are_never_copied_back():
+    lstm = nn.LSTM(6, 4)
+    _, result = compiled(lambda inputs: {"y": lstm(inputs["x"])[0]}, {"x": torch.randn(SHAPE)})
+    assert b"Scatter" not in result.graphs["f"]
 
 
 def test_constant_repeated_and_unused_work_is_gone():

@@ -84,7 +84,7 @@ def test_flow_matches_the_closed_form_mixture(mode, beta, gains):
 @pytest.mark.parametrize("clip", [None, 0.5])
 def test_ddim_matches_the_closed_form_mixture(mode, model, predicts, clip):
     request = zoo.request(4, mode=mode, beta=3.0)
-    x, kept = start(request), [*KEPT[90::-10], 1.0]
+    x, kept = start(request), [*KEPT[90 if predicts == "noise" else 99 :: -10], 1.0]
     for step in range(10):
         a, b = kept[step] ** 0.5, (1 - kept[step]) ** 0.5
         clean, pull = oracle_terms(request, x, a, b)

@@ -164,8 +164,8 @@ def test_reversed_time_gives_the_same_chunk():
 def test_integer_time_counts_levels_down_to_zero():
     levels = []
     model = IntegerTime(lambda x, level, _: levels.append(level.item()) or x, 1000)
-    DiffusionPolicy(model, zoo.spec(), 4, schedule=1000).predict(Request({}))
-    assert levels == [750, 500, 250, 0]
+    DiffusionPolicy(model, zoo.spec(), 5, schedule=1000).predict(Request({}))
+    assert levels == [800, 600, 400, 200, 0]
 
 
 @pytest.mark.parametrize(
@@ -234,3 +234,13 @@ def test_a_wrong_prefix_or_output_shape_is_named():
 def test_an_impossible_setting_is_named(options, words):
     with pytest.raises(ConfigError, match=words):
         DiffusionPolicy(zoo.Mlp(), zoo.spec(), **options)
+
+
+@pytest.mark.parametrize("predicts", ["noise", "sample"])
+def test_ddim_starts_near_pure_noise_and_steps_evenly_whatever_the_number_of_steps(predicts):
+    for steps in range(1, 101):
+        visited = DiffusionPolicy(zoo.Mlp(1), zoo.spec(), steps, predicts=predicts).visited
+        gaps = {-gap for gap in np.diff(visited)} or {1}
+        assert len(visited) == steps and 80 <= visited[0] < 100
+        assert min(gaps) >= max(1, max(gaps) - 1)
+        assert steps == 1 or 0 <= visited[-1] <= max(gaps)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import torch
@@ -15,11 +16,15 @@ from segue.generate.ddim import Level, cosine_schedule, ddim_step, noise_of
 from segue.generate.guidance import Guidance
 from segue.generate.policy import GenerativePolicy
 
+FEWEST_STRIDES = 5
+"""However few the steps, sampling starts within this share (a fifth) of pure noise."""
+
 
 class DiffusionPolicy(GenerativePolicy):
     """A policy whose model undoes x = a·x₀ + b·ε. Level k of T is at τ = 1 − (k + 1) / T.
 
-    Sampling visits every (T // steps)-th level down to 0, as Diffusion Policy does.
+    Sampling visits evenly spaced levels. A model of the sample starts at the noisiest. A model of
+    the noise says almost nothing of x₀ there, so it starts a step lower, as Diffusion Policy does.
 
     Args:
         schedule: T for a cosine schedule, or ᾱ = a² at each level from the cleanest on.
@@ -55,13 +60,18 @@ class DiffusionPolicy(GenerativePolicy):
             check_positive("clip", clip)
         self.predicts, self.clip = predicts, clip
         self.levels: list[Level] = [(each**0.5, (1 - each) ** 0.5) for each in kept.tolist()]
+        total = len(kept)
+        self.visited = [total * step // steps - 1 for step in range(steps, 0, -1)]
+        if predicts == "noise":
+            span = max(steps, FEWEST_STRIDES)
+            top, gaps = total * (span - 1), max(steps - 1, 1)
+            self.visited = [top * (gaps - step) // (span * gaps) for step in range(steps)]
 
     def denoise(
         self, x: Tensor, context: Any, guidance: Guidance | None, fresh: Tensor | None = None
     ) -> Tensor:
         """Given `fresh`, noise of `(steps − 1, *x.shape)`, take DDPM's steps (η = 1)."""
-        stride = len(self.levels) // self.steps
-        for step, index in enumerate(range((self.steps - 1) * stride, -1, -stride)):
+        for step, (index, after) in enumerate(zip_longest(self.visited, self.visited[1:])):
             a, b = level = self.levels[index]
             estimate = partial(self._estimate, index, context)
             if guidance is None:
@@ -71,11 +81,11 @@ class DiffusionPolicy(GenerativePolicy):
                 clean, noise = clean + b * pull, noise - a * pull
             if self.clip is not None:
                 clean = clean.clamp(-self.clip, self.clip)
-            if index and fresh is not None:
+            if after is not None and fresh is not None:
                 noise = noise_of(x, clean, level)
-                x = ddim_step(clean, noise, level, self.levels[index - stride], 1, fresh[step])
-            elif index:
-                x = ddim_step(clean, noise, level, self.levels[index - stride])
+                x = ddim_step(clean, noise, level, self.levels[after], 1, fresh[step])
+            elif after is not None:
+                x = ddim_step(clean, noise, level, self.levels[after])
         return clean
 
     def _estimate(self, index: int, context: Any, x: Tensor) -> tuple[Tensor, Tensor]:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from segue.bundle.folder import Bundle, write_bundle
-from segue.bundle.policy import KIND, BundlePolicy, Settings
+from segue.bundle.policy import KIND, Settings
 from segue.bundle.sampling import OBSERVATION, Batch
 from segue.core.checks import check_int
 from segue.core.errors import ConfigError, ObservationError, needs_extra
@@ -162,13 +162,12 @@ def _check(probes: _Probes, sizes: Sequence[int], bundle: Bundle) -> None:
 
     A row gets several draws, because the gradient of a ReLU jumps where rounding flips its sign.
     """
-    exported = BundlePolicy(bundle)
-    for size, mode in product(sizes, exported.modes):
-        failing = np.ones(size, bool)
+    for size, mode in product(sizes, probes.policy.modes):
+        graph, failing = bundle.graph(f"{mode}-{size}"), np.ones(size, bool)
         for _ in range(DRAWS):
             batch = probes.policy.pack(probes.draw(mode, size))
             eager = probes.policy.run(batch)
-            errors = _distance(exported.run(batch), eager)
+            errors = _distance(graph(batch.arrays())["actions"], eager)
             if not (errors <= TOLERANCE).all():
                 allowed = np.clip(ULPS * _rounding(probes.policy, batch, eager), TOLERANCE, 1e-3)
                 failing &= ~(errors <= allowed)

@@ -4,6 +4,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,11 +30,11 @@ CASES: dict[str, tuple[Callable[..., GenerativePolicy], ModelConfig, int]] = {
 
 
 def random_policy(
-    sampler: Callable[..., GenerativePolicy], config: ModelConfig, horizon: int
+    sampler: Callable[..., GenerativePolicy], config: Any, horizon: int, dim: int = DIM
 ) -> GenerativePolicy:
     """A policy as it is deployed: frozen, in eval mode, and with no weights left at zero."""
     torch.manual_seed(0)
-    spec = Spec(50, horizon, ActionSpace(DIM, "delta"), observations={"state": Feature((STATE,))})
+    spec = Spec(50, horizon, ActionSpace(dim, "delta"), observations={"state": Feature((STATE,))})
     model = config.build(spec).eval().requires_grad_(False)
     for weight in model.parameters():
         if not weight.any():
@@ -41,11 +42,11 @@ def random_policy(
     return sampler(model, spec)
 
 
-def requests(horizon: int) -> tuple[Request, Request]:
+def requests(horizon: int, dim: int = DIM) -> tuple[Request, Request]:
     """An unguided request, and one for exact RTC."""
     rng, rows = np.random.default_rng(0), horizon * 3 // 4
     observation = {"state": rng.standard_normal(STATE, np.float32)}
-    prefix = Prefix(rng.standard_normal((rows, DIM)), np.linspace(1, 0.1, rows), delay=2)
+    prefix = Prefix(rng.standard_normal((rows, dim)), np.linspace(1, 0.1, rows), delay=2)
     return Request(observation), Request(observation, prefix=prefix)
 
 

@@ -100,6 +100,8 @@ class Diffusion(DiffusionPolicy):
             predicts="noise" if config.prediction_type == "epsilon" else "sample",
             clip=config.clip_sample_range if config.clip_sample else None,
         )
+        stride = len(self.levels) // self.steps  # LeRobot's own spacing, even where it is uneven
+        self.visited = [stride * step for step in reversed(range(self.steps))]
         self._ancestral = config.noise_scheduler_type == "DDPM"
         # The start and then, for DDPM, one draw between each two steps.
         self.noise_shape = (self.steps if self._ancestral else 1, config.horizon, self.width)

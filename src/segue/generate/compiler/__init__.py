@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from segue.generate.compiler.fusion import optimized, schedule
+from segue.generate.compiler.memory import Memory
 from segue.generate.compiler.nodes import Node
 from segue.generate.compiler.recorder import record
 from segue.generate.compiler.writer import write_graphs
@@ -51,8 +52,10 @@ def compile_graphs(
             `state_dict()`. What derives from them alone is computed when a graph is loaded.
         arrays: More arrays for the weights file, which the graphs do not use.
     """
-    stored, known = stored or {}, dict[object, Node]()
-    outputs = {name: optimized(record(*job, stored), known) for name, job in functions.items()}
+    stored, known, memory = stored or {}, dict[object, Node](), Memory()
+    outputs = {
+        name: optimized(record(*job, stored, memory), known) for name, job in functions.items()
+    }
     named = {name: tensor.detach().numpy() for name, tensor in stored.items()}
     graphs, weights = write_graphs(outputs, named | dict(arrays or {}))
     nodes = {name: schedule(each) for name, each in outputs.items()}

@@ -47,16 +47,31 @@ def _identity(node: Node) -> object:
 
 
 def _fused(node: Node, private: list[bool]) -> Node:
-    """Let a Gemm that nothing else reads do the scaling or the addition that follows it."""
+    """Let a Gemm or a norm that nothing else reads do the scaling or addition that follows it."""
     if node.op not in ("Add", "Mul"):
         return node
-    for gemm, other, alone in zip(node.inputs, node.inputs[::-1], private, strict=True):
-        if not (alone and gemm.op == "Gemm" and gemm.shape == node.shape):
+    for maker, other, alone in zip(node.inputs, node.inputs[::-1], private, strict=True):
+        if not (alone and maker.shape == node.shape):
             continue
-        if node.op == "Add" and len(gemm.inputs) == 2:
-            attributes = gemm.attributes | {"beta": 1.0}
-            return Node("Gemm", (*gemm.inputs, other), node.shape, node.dtype, attributes)
-        if (scaled := scalar_factor(node))[0] is gemm:
-            gains = {key: gemm.attributes.get(key, 1.0) * scaled[1] for key in ("alpha", "beta")}
-            return Node("Gemm", gemm.inputs, node.shape, node.dtype, gemm.attributes | gains)
+        if maker.op == "LayerNormalization" and (norm := _affine(maker, node.op, other)):
+            return norm
+        if maker.op != "Gemm":
+            continue
+        if node.op == "Add" and len(maker.inputs) == 2:
+            attributes = maker.attributes | {"beta": 1.0}
+            return Node("Gemm", (*maker.inputs, other), node.shape, node.dtype, attributes)
+        if (scaled := scalar_factor(node))[0] is maker:
+            gains = {key: maker.attributes.get(key, 1.0) * scaled[1] for key in ("alpha", "beta")}
+            return Node("Gemm", maker.inputs, node.shape, node.dtype, maker.attributes | gains)
     return node
+
+
+def _affine(norm: Node, op: str, row: Node) -> Node | None:
+    x, scale, *bias = norm.inputs
+    if bias or row.size != x.shape[-1] or row.shape[-1:] != x.shape[-1:]:
+        return None
+    if op == "Add":
+        return x.then(norm.op, scale, row.reshape(-1), **norm.attributes)
+    if scale.op == "Constant" and (scale.attributes["value"] == 1).all():
+        return x.then(norm.op, row.reshape(-1), **norm.attributes)
+    return None

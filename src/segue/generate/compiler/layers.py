@@ -180,7 +180,8 @@ def attention_backward(
     heads = k.shape[:2]
     k, v = _for_each_query_head(q, k), _for_each_query_head(q, v)
     weights, scale = _attention(q, k, saved[-1], attn_mask, scale)
-    scores = _softmax_backward(matmul(g, swapped(v)), weights, -1)
+    # Softmax's mean gradient, Σ (g·vᵀ) ⊙ weights, is also Σ g ⊙ output, which is far smaller.
+    scores = (matmul(g, swapped(v)) - (g * saved[0]).reduce("ReduceSum", -1)) * weights
     shared = (matmul(swapped(scores), q, alpha=scale), matmul(swapped(weights), g))
     summed = (x.reshape(*heads, -1, *x.shape[2:]).reduce("ReduceSum", 2) for x in shared)
     return matmul(scores, k, alpha=scale), *summed

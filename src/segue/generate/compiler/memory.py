@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from segue.core.errors import ConfigError
-from segue.generate.compiler.nodes import Node, constant, integers
+from segue.generate.compiler.nodes import Node, concat, constant, integers
 
 
 def dtype_of(tensor: Tensor) -> np.dtype[Any]:
@@ -33,9 +33,15 @@ def inverse(order: Sequence[int]) -> list[int]:
 
 
 class Memory:
+    """Graphs that are recorded in turn on one `Memory` copy and hash each weight once."""
+
     def __init__(self) -> None:
         self._traced: WeakKeyDictionary[Any, Node] = WeakKeyDictionary()
         self._constants: WeakKeyDictionary[Any, dict[object, Node]] = WeakKeyDictionary()
+
+    def begin(self) -> None:
+        """Start on another graph."""
+        self._traced.clear()
 
     def is_traced(self, tensor: Tensor) -> bool:
         """Whether the tensor depends on an input."""
@@ -65,8 +71,25 @@ class Memory:
             self._traced[storage] = node.transpose(*order)
         elif tensor.numel():
             whole = self.read(tensor.as_strided((size,), (1,), 0))
-            places = _places(tensor, size).reshape(-1)
-            self._traced[storage] = whole.then("ScatterElements", places, node.reshape(-1))
+            places = _places(tensor.permute(order), size).reshape(-1)
+            self._traced[storage] = _patched(whole, places, node.transpose(*order))
+
+
+def _patched(whole: Node, places: Node, patch: Node) -> Node:
+    """`whole` with `patch` at `places`.
+
+    A block of columns is joined on, so it costs nothing if it is read back alone, as the gates of a
+    recurrent layer are.
+    """
+    at = places.attributes["value"]
+    rows = 1 + int(np.count_nonzero(np.diff(at) != 1))
+    start, stop, period = int(at[0]), int(at[0]) + len(at) // rows, whole.size // rows
+    block = np.arange(rows)[:, None] * period + np.arange(start, stop)
+    if whole.size % rows or stop > period or not np.array_equal(block.ravel(), at):
+        return whole.then("ScatterElements", places, patch.reshape(-1))
+    table = whole.reshape(rows, period)
+    before, after = table.slice(1, 0, start), table.slice(1, stop, period)
+    return concat([before, patch.reshape(rows, -1), after], 1)
 
 
 def _places(tensor: Tensor, size: int) -> Node:

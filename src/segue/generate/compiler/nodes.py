@@ -150,8 +150,7 @@ class Node:
             return self
         x, other = self.along(axis, exact=False)
         run = x.shape[other] // self.shape[axis]
-        bounds = (integers([each]) for each in (start * run, stop * run, other))
-        part = x.then("Slice", *bounds, shape=resized(x.shape, other, (stop - start) * run))
+        part = _sliced(x, other, start * run, stop * run)
         return part.reshape(*resized(self.shape, axis, stop - start))
 
     def gather(self, axis: int, index: "Node") -> "Node":
@@ -190,6 +189,22 @@ def integers(values: Any) -> Node:
 
 def unsupported(reason: str, shape: Shape, dtype: DTypeLike) -> Node:
     return Node("Unsupported", (), shape, np.dtype(dtype), {"reason": reason})
+
+
+def _sliced(x: Node, axis: int, start: int, stop: int) -> Node:
+    """A slice of a slice, or one within a part of a Concat, is taken from where that came from."""
+    if x.op == "Slice":
+        first, _, along = (each.attributes["value"].item() for each in x.inputs[1:])
+        if along == axis:
+            return x.inputs[0].slice(axis, first + start, first + stop)
+    if x.op == "Concat" and x.attributes["axis"] == axis and start < stop:
+        first = 0
+        for part in x.inputs:
+            if first <= start and stop <= first + part.shape[axis]:
+                return part.slice(axis, start - first, stop - first)
+            first += part.shape[axis]
+    bounds = (integers([each]) for each in (start, stop, axis))
+    return x.then("Slice", *bounds, shape=resized(x.shape, axis, stop - start))
 
 
 def concat(parts: Sequence[Node], axis: int) -> Node:

@@ -26,9 +26,10 @@ def record(
     function: Callable[[dict[str, Tensor]], Mapping[str, Tensor]],
     inputs: Mapping[str, Tensor],
     stored: Mapping[str, Tensor],
+    memory: Memory,
 ) -> dict[str, Node]:
     """The nodes of the function's results."""
-    memory = Memory()
+    memory.begin()
     copies = {
         name: tensor.detach().clone(memory_format=torch.contiguous_format)
         for name, tensor in inputs.items()
