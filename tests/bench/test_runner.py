@@ -2,6 +2,7 @@ import dataclasses
 import json
 import os
 import shutil
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -15,10 +16,12 @@ from segue.bench.runner import run_cells
 from segue.bench.sweep import episode_seeds, evaluate
 from segue.cli import main
 from segue.core.intervals import wilson_interval
+from segue.learn.demonstrations import collect
 from segue.loading import SHIPPED, policy_for
 from segue.workers import Workers
 from tests.bench.test_sweep import Corridor, forward
 from tests.scripted import Scripted
+from tests.workers.jobs import SmallShards
 
 HERE = "tests.bench.test_runner"
 JOB = Job("tests.bench.test_sweep:Corridor", f"{HERE}:tunable", "blend", 1, episode_seeds(0, 8))
@@ -149,6 +152,8 @@ def test_family_gives_each_member_and_their_mean(halls, tmp_path, capsys):
     # The two tasks are the same, so together they say no more than either.
     assert saved["means"][0]["ci95"] == pytest.approx(wilson_interval(6, 8))
     assert "mean over 2 tasks" in capsys.readouterr().out
+    main(["report", "--results", str(tmp_path / "o.json"), "--out", str(tmp_path / "o.html")])
+    assert "The mean over 2 tasks of “halls/short”" in (tmp_path / "o.html").read_text()
 
 
 def test_tasks_with_their_own_luck_narrow_the_interval():
@@ -175,3 +180,15 @@ def test_member_finds_its_own_policy_else_its_familys(tmp_path, monkeypatch):
     for given in (None, str(tmp_path / "halls")):
         with pytest.raises(segue.ConfigError, match="halls/short/0"):
             policy_for("halls/short/0", given)
+
+
+def test_worker_with_another_copy_of_the_policy_refuses():
+    with closing(jobs.HELD), pytest.raises(segue.ConfigError, match="same files"):
+        jobs.play(Job("demo", "demo", "sync", 0, [1]), (None, "other weights", None))
+
+
+def test_collecting_a_family_stores_every_member(tmp_path):
+    family = [SmallShards, SmallShards]
+    assert len(collect(family, tmp_path, 3, ALONE).lengths) == 2 * len(
+        SmallShards().demonstrations(range(3))
+    )

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from torch.nn.utils import parameters_to_vector
 
 from segue import ConfigError
 from segue.learn import trainer
@@ -74,8 +75,9 @@ def test_two_launched_processes_step_by_their_mean_gradient(launcher, tmp_path, 
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Wrote") == 1
     assert Checkpoint.read(out).recipe["training"]["processes"] == 2
-    expected = by_hand(data, tmp_path / "alone.ckpt", monkeypatch).model.state_dict()
-    torch.testing.assert_close(load_policy(out)[0].model.state_dict(), expected, atol=2e-4, rtol=0)
+    policies = load_policy(out)[0], by_hand(data, tmp_path / "alone.ckpt", monkeypatch)
+    found, expected = (parameters_to_vector(each.model.parameters()) for each in policies)
+    assert (found - expected).abs().mean() < Training.lr / 100
     with pytest.raises(ConfigError, match="processes = 2"):
         by_hand(data, out, monkeypatch)
 

@@ -77,21 +77,26 @@ def play_batch(
 ) -> Episodes:
     """All episodes in lockstep, on the virtual clock."""
     strategy, arm = never_blocking(strategy), ~task.actions.is_discrete
-    steps, holds = np.zeros((2, len(seeds)), int)
-    change, previous = np.zeros(len(seeds)), None
+    actions, live, held = [], [], []
+    left = len(seeds)
     with Executor(
         policy, strategy, simulate_delay=delay, seed=seeds, timeout=PATIENT_S
     ) as executor:
         observation = task.reset(seeds)
-        while (running := task.outcome == Outcome.RUNNING).any():
-            executor.retire(~running)
-            action = executor.step(observation)
-            steps += running
-            holds += running & executor.holding
-            if previous is not None:
-                change += running * np.linalg.norm((action - previous)[:, arm], axis=1)
-            observation, previous = task.step(action), action
-    change /= np.maximum(steps - 1, 1)
+        while count := np.count_nonzero(running := task.outcome == Outcome.RUNNING.value):
+            if count < left:
+                left = count
+                executor.retire(~running)
+            actions.append(action := executor.step(observation))
+            live.append(running)
+            held.append(executor.holding)
+            observation = task.step(action)
+    alive = np.array(live, bool).reshape(-1, len(seeds))
+    steps, holds = alive.sum(axis=0), alive[held].sum(axis=0)
+    moves = np.diff(np.reshape(actions, (*alive.shape, len(arm))), axis=0)
+    change = (np.sqrt(np.einsum("ted,ted,d->te", moves, moves, arm)) * alive[1:]).sum(
+        axis=0
+    ) / np.maximum(steps - 1, 1)
     figures = {"steps": steps, "holds": holds, "seconds": steps / task.hz, "change": change}
     return Episodes.of(task, task.hz, executor.stats(), **figures)
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -69,11 +69,9 @@ def run_cells(
             elif work:
                 with workers.serving(play) as run_all:
                     run_all(work, done)
-    if until_done and keep:
+    if until_done:
         for path in paths.values():
             path.unlink(missing_ok=True)
-        with suppress(OSError):  # it holds another sweep's cells
-            keep.rmdir()
     return [runs[index] for index in range(len(jobs))]
 
 
@@ -102,10 +100,16 @@ def _checked(jobs: Sequence[Job]) -> dict[int, tuple[str, Any]]:
 
 def _located(job: Job, workers: Workers) -> Job:
     """A cluster's workers have another working directory."""
+    if workers.ray is None:
+        return job
     path = bundle_folder(job.policy) or Path(job.policy).expanduser()
-    if workers.ray and path.exists() and not path.is_relative_to(SHIPPED):
-        return dataclasses.replace(job, policy=str(path.resolve()))
-    return job
+    own = path.exists() and not path.is_relative_to(SHIPPED)
+    options = dict(job.options)
+    if "reflex" in options:
+        options["reflex"] = str(Path(options["reflex"]).resolve())
+    return dataclasses.replace(
+        job, policy=str(path.resolve()) if own else job.policy, options=options
+    )
 
 
 def _write(path: Path, run: Run) -> None:

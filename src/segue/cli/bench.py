@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -94,6 +94,8 @@ def main(
         Console().print(f"\nThe mean over {len(tasks)} tasks:", results_table(means), sep="\n")
     if json:
         write_results(json, [run.cell for run in runs], means, policy=policy or name, seed=seed)
+        with suppress(OSError):  # it is not there, or holds the cells of another sweep
+            _unfinished(json).rmdir()
 
 
 def _unfinished(json: Path | None) -> Path:

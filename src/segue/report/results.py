@@ -38,6 +38,7 @@ class Result(Struct):
     pause_free_steps: Finite | None = None
     hold_steps: Finite | None = None
     extra_delay_s: Finite | None = None
+    tasks: int | None = None
 
     @property
     def level(self) -> float:
@@ -55,13 +56,15 @@ def read_results(path: str | os.PathLike[str]) -> list[dict[str, Any]]:
     """The rows of a file that `segue bench --json` wrote, however an editor has saved it since."""
     try:
         content = json.loads(Path(path).read_bytes())  # this knows UTF-16 and the BOM
-        return msgspec.convert(content, _File).results
+        file = msgspec.convert(content, _File)
+        return [*file.means, *file.results]
     except (ValueError, RecursionError) as error:
         raise FormatError(f"{path} is not a results file from `segue bench`: {error}") from error
 
 
 class _File(Struct):
     results: list[dict[str, Any]]
+    means: list[dict[str, Any]] = []
 
 
 def percent(share: float) -> str:
@@ -117,8 +120,9 @@ class Sweep:
             f"{looks[each.strategy].name} {percent(each.ci95[0])} to {percent(each.ci95[1])}"
             for each in top
         )
+        what = f"mean over {tasks} tasks of" if (tasks := top[0].tasks) else "task"
         return (
-            f"The task “{self.task}” on the {self.clock} clock, {counts} episodes each. "
+            f"The {what} “{self.task}” on the {self.clock} clock, {counts} episodes each. "
             f"95% intervals: {intervals}."
         )
 
@@ -146,6 +150,7 @@ def sweeps_of(rows: Sequence[Mapping[str, Any]], shown_delay: int | None) -> lis
 
 def headline(sweeps: Sequence[Sweep], looks: Mapping[str, Look]) -> tuple[str, str]:
     """The page's first line, and the evidence for it."""
+    sweeps = [sweep for sweep in sweeps if sweep.results[0].tasks] or sweeps  # a family's mean
     if len(sweeps) == 1:
         return sweeps[0].verdict(looks), sweeps[0].evidence(looks)
     rule = "A lead is clear when its 95% interval overlaps no other strategy's."

@@ -61,7 +61,7 @@ def _connected(address: str) -> Iterator[None]:
         if address != "auto":
             _knock(address)
         ray.init(address, logging_level=logging.ERROR)
-    except (OSError, RuntimeError) as error:
+    except (OSError, RuntimeError, RayError) as error:
         raise ConfigError(
             f"Cannot join a Ray cluster at {address}: {error}. `ray start --head` starts one."
         ) from error
