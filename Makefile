@@ -11,6 +11,7 @@ demo-policy: .venv/train.ok  ## Rebuild the shipped demo policy from nothing.
 	$(BIN)/segue collect --task demo --episodes 2000 --out runs/demo-policy/data
 	$(BIN)/segue train runs/demo-policy/data --out runs/demo-policy/model.ckpt --steps 4000 --lr 0.008
 	$(BIN)/segue export runs/demo-policy/model.ckpt --out src/segue/policies/demo
+	$(BIN)/segue distil demo --task demo --out src/segue/policies/demo --work runs/demo-policy/reflex
 
 g1: .venv/g1-sim.ok  ## Steer the simulated humanoid in a browser.
 	$(BIN)/segue g1 view
