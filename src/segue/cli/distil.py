@@ -34,7 +34,7 @@ def main(
     from segue.learn.reflex.distillation import distil
     from segue.tasks import make_task
 
-    files = [file for path in traces for file in (sorted(path.rglob("*.mcap")) or [path])]
+    files = [file for path in traces for file in _traces_in(path)]
     world = make_task(task) if task else None
     with options.open(policy) as loaded:
         if world:
@@ -59,3 +59,9 @@ def main(
     print(
         f"Next: segue run {source} --strategy {'rtc' if loaded.spec.inpaints else 'blend'}+reflex"
     )
+
+
+def _traces_in(path: Path) -> list[Path]:
+    if not (files := sorted(path.rglob("*.mcap")) if path.is_dir() else [path]):
+        raise ConfigError(f"The folder {path} holds no .mcap trace.")
+    return files

@@ -108,6 +108,7 @@ class Executor:
         writer = None
         if record is not None:
             name, settings = type(self.strategy).__name__, self.strategy.settings(spec)
+            name += "+reflex" * self.strategy.reflex
             clock: Any = "virtual" if virtual else "wall"
             writer = TraceWriter(record, Header(spec, name_of(policy), name, settings, clock))
         self._clock = virtual or WallClock()

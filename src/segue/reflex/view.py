@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segue.core.errors import ConfigError
+from segue.core.observation import leaves
 from segue.core.policy import Observation
 from segue.core.spec import Rows, Spec
 
@@ -51,6 +52,8 @@ class View:
 
     def sense(self, observation: Observation, batch: tuple[int, ...]) -> Floats:
         """A flat copy of one tick's numbers."""
+        if not self.sizes.keys() <= observation.keys():
+            observation = dict(leaves(observation))
         parts = [np.asarray(observation[key]).reshape(*batch, n) for key, n in self.sizes.items()]
         return np.concatenate(parts, axis=-1, dtype=np.float32)
 

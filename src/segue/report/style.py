@@ -84,12 +84,19 @@ _BUILT_IN = {
         "Each chunk continues the last, and still reacts to what is new.",
     ),
 }
+_BUILT_IN["rtc+reflex"] = Look(
+    "RTC + reflex",
+    "#0f9d58",
+    "RTC, and a tiny network that corrects every tick from the newest observation. It learnt what "
+    "the same policy would do with no delay.",
+)
 _BUILT_IN["async"] = _BUILT_IN["replace"]
 _SPARE = ("#1d5fe8", "#e8710a", "#0d9488", "#d6409f", "#8b5cf6", "#65a30d", "#92400e", "#0ea5e9")
 
 
 def built_in(strategy: str) -> Look | None:
-    return _BUILT_IN.get(strategy.partition(":")[0].strip().lower())
+    name = strategy.partition(":")[0].strip().lower().removesuffix("+reflex")
+    return _BUILT_IN.get(name + "+reflex" * ("+reflex" in strategy.lower()))
 
 
 def looks(strategies: Mapping[str, str]) -> dict[str, Look]:

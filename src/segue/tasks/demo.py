@@ -150,6 +150,11 @@ class Slalom:
             y = (self._leaves[episode, 0] + 0.69 * index + blown) % (2 * BANK) - BANK
             yield Shape("object", [(float(x), float(y))], 0.014)
 
+    def advice(self) -> Rows:
+        """What the expert would do now in each episode, for each side of the pillars."""
+        sides = (np.full((len(self._ticks), STAGES + 1), side) for side in (-1, 1))
+        return np.array([Expert(self, ()).steer(each, 0.0) for each in sides])
+
     def demonstrations(self, numbers: Sequence[int]) -> list[dict[str, NDArray[Any]]]:
         """The scripted expert's successful episodes."""
         seeds = [FIRST_EXPERT_SEED + number for number in numbers]
@@ -182,20 +187,23 @@ class Expert:
         self._tremor = self.TREMOR * np.array([wander(seed, 3, 0.3, 2.5) for seed in seeds])
 
     def act(self, tick: int) -> NDArray[np.float32]:
+        return self.steer(self._sides, self._tremor[:, tick])
+
+    def steer(self, sides: NDArray[np.int64], tremor: Floats | float) -> NDArray[np.float32]:
         task = self._task
         x, y = (task.position + LAG_S * task.velocity).T  # where the puck would coast to
-        here, ahead = self._route(x), self._route(x + self.LOOK)
+        here, ahead = self._route(x, sides), self._route(x + self.LOOK, sides)
         slope = (ahead - here) / self.LOOK
         forward = self.CRUISE / np.hypot(1, slope)
-        left = slope * forward + self.GAIN * (here - y) - task.wind + self._tremor[:, tick]
+        left = slope * forward + self.GAIN * (here - y) - task.wind + tremor
         action = np.stack([forward, left], 1)
         return np.clip(action, -TOP_SPEED, TOP_SPEED).astype(np.float32)
 
-    def _route(self, x: Floats) -> Floats:
+    def _route(self, x: Floats, sides: NDArray[np.int64]) -> Floats:
         """The y to be at: briskly out to the pillar's side, then gently in to the next gate."""
         stage = np.clip(x // STAGE, 0, STAGES).astype(np.int64)
         along = np.maximum((x - stage * STAGE - PILLAR_X) / SWERVE + 0.5, 0)
-        side = np.take_along_axis(self._sides, stage[:, None], 1)[:, 0]
+        side = np.take_along_axis(sides, stage[:, None], 1)[:, 0]
         beside = self._task.pillar(stage)[0] + side * self.BERTH
         gate = self._task.gate(stage + (along > 0.5))
         return gate + (beside - gate) * np.sin(np.pi * along) ** np.where(along < 0.5, 1, 2)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from segue.control.executor import default_strategy
@@ -40,10 +41,11 @@ def distil(
     """Make a reflex for `policy`, from `traces`, from episodes of `task`, or from both.
 
     Args:
-        work: A folder for the labels and checkpoints. The same call again goes on from there.
+        work: A folder for the labels and checkpoints. The same call again goes on from there,
+            and any other starts afresh beside it.
         view: With `teacher`, what the ablations change.
     """
-    spec, settings, work = policy.spec, settings or Distilling(), Path(work)
+    spec, settings = policy.spec, settings or Distilling()
     view, teacher = view or View.of(spec), teacher or Teacher(policy, settings.pull)
     strategy = parse_strategy(settings.strategy) if settings.strategy else default_strategy(spec)
     if task is None and not traces:
@@ -51,15 +53,16 @@ def distil(
     if len(settings.bound) not in (0, 1, spec.actions.dim):
         raise ConfigError(f"bound must be one number or {spec.actions.dim}, not {settings.bound}.")
     made_for = Identity.of(policy)
-    files = {hashlib.sha256(Path(path).read_bytes()).hexdigest()[:16]: path for path in traces}
+    files = {_digest(Path(path).read_bytes()): path for path in traces}
     source = {
         "policy": made_for,
         "task": task and task.name,
-        "traces": hashlib.sha256("".join(sorted(files)).encode()).hexdigest()[:16],
+        "traces": sorted(files),
         "view": type(view).__name__,
         "teacher": type(teacher).__name__,
         **{name: value for name, value in vars(settings).items() if name != "rounds"},
     }
+    work = Path(work, _digest(msgspec.json.encode(source)))
     writer = DatasetWriter(work, source)
     rounds, lessons, reflex = settings.rounds if task else 0, [], None
     for number in range(rounds + 1):
@@ -87,6 +90,10 @@ def distil(
         reflex = fit(lesson, made_for, view, spec.actions, settings, steps, checkpoint)
     assert reflex is not None
     return reflex
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def _kept(writer: DatasetWriter, jobs: dict[str, Callable[[], Lesson]], title: str) -> list[Lesson]:

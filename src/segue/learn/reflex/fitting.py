@@ -25,7 +25,7 @@ with needs_extra("train"):
 BATCH = 256
 LR = 0.01
 HUBER = 0.3
-COVERED = 0.995
+COVERED = 0.9999
 MOST_SPREADS = 5.0
 """An input that is rarely far from its mean is scaled so that it never passes this."""
 STILL = 1e-5

@@ -19,8 +19,8 @@ class Distilling:
     """In ticks. By default 1, and a quarter, three eighths and half of the horizon."""
     strategy: str | None = None
     """What the rollouts run. By default rtc if the policy inpaints, else blend."""
-    pull: float = 0.3
-    """How strongly a label keeps to the plan, as a share of RTC's weights."""
+    pull: float = 0.2
+    """How strongly a label keeps to the plan's route, where a frozen row of RTC has 1."""
     stride: int = 1
     """Label one tick in this many, for a policy that is costly to ask."""
     width: int = 128
@@ -28,7 +28,7 @@ class Distilling:
     updates: int = 4000
     """Optimiser steps of the last fit. Each earlier one takes a quarter of them."""
     bound: tuple[float, ...] = ()
-    """The largest correction: one number, or one per dimension. By default, what covers 99.5% of
+    """The largest correction: one number, or one per dimension. By default, what covers 99.99% of
     the policy's own changes of mind."""
     seed: int = 0
     """Seeds the episodes, the labels and the training."""

@@ -11,7 +11,9 @@ from segue.core.policy import Observation, Policy, Prefix, Request, predict_all
 from segue.core.spec import Rows
 from segue.reflex.view import Floats
 from segue.strategies import BID
-from segue.strategies.rtc import mask_weights
+
+RAMP = 4
+"""The pull of the plan on a label is zero for this tick, and whole from this row on."""
 
 SAMPLES = 8
 """Of a policy that cannot inpaint, the label is the nearest to the plan of this many answers."""
@@ -40,7 +42,7 @@ class Moment:
 
 @dataclass(frozen=True)
 class Teacher:
-    """No row is frozen, and the pull is weak: it should choose the route, not the action."""
+    """The plan's later rows choose the route. This tick's action is left to the observation."""
 
     policy: Policy
     pull: float
@@ -71,7 +73,10 @@ class Teacher:
     def _prefix(self, plan: Rows) -> Prefix | None:
         if not self.pull:
             return None
-        return Prefix(plan, self.pull * mask_weights(len(plan), 0), delay=0)
+        weights = self.pull * np.minimum(np.arange(len(plan)) / RAMP, 1)
+        # A policy that was trained on clean prefixes reads the weights only past its own delays.
+        pinned = getattr(self.policy, "max_delay", 0)
+        return Prefix(plan, weights, pinned and pinned + 1)
 
 
 def join(lessons: Sequence[Lesson]) -> Lesson:
