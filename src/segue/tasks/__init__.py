@@ -9,6 +9,8 @@ from segue.core.task import Task
 
 TASKS = {"demo": "segue.tasks.demo:Slalom", "pusht": "segue.tasks.pusht:PushT"}
 FAMILIES = {
+    "kinetix": "segue.tasks.kinetix",
+    "kinetix-quick": "segue.tasks.kinetix.practice",
     "libero": "segue.tasks.libero",
     "libero-openpi": "segue.tasks.libero.openpi",
     "libero-splitinfer": "segue.tasks.libero.splitinfer",

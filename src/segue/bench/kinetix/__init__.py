@@ -1,0 +1,1 @@
+"""The Kinetix experiment of the RTC paper, from nothing to the table."""
