@@ -128,6 +128,18 @@ def test_rolling_walks_and_finishing_early_changes_nothing():
     assert not plant.fallen[0]
 
 
+@pytest.mark.parametrize("ticks", [1, 2, 3])
+@pytest.mark.parametrize(("text", "speed"), [("walk", 0.6), ("jog", 1.5)])
+def test_a_delay_that_is_told_leaves_the_gait_at_its_speed(controller, text, speed, ticks):
+    controller.command, plant, speeds = g1.Command(text), Plant(), []
+    on_the_way = [controller.default_pose] * ticks
+    for _ in range(200):
+        on_the_way.append(controller.step(plant.states()[0], ticks * robot.DT))
+        plant.step(on_the_way.pop(0))
+        speeds.append(plant.root()[0, 6])
+    assert np.mean(speeds[100:]) == pytest.approx(speed, rel=0.15)
+
+
 def test_the_executed_target_is_what_the_next_step_sees(controller):
     told, plain = controller, controller.fork()
     told.executed(told.step(AT_REST) + 0.3)

@@ -1,6 +1,5 @@
 """Other people's policies and robots."""
 
-from segue.adapters.matching import parse_rename
 from segue.adapters.robots import open_robot
 
-__all__ = ["open_robot", "parse_rename"]
+__all__ = ["open_robot"]

@@ -86,7 +86,8 @@ def _checked(name: str, value: Any, parts: Sequence[str]) -> float | tuple[float
     single = len(parts) == 1
     given = np.asarray(value, object)
     if given.shape != (() if single else (len(parts),)) or not all(
-        isinstance(number, int | float | np.number) for number in given.flat
+        isinstance(number, int | float | np.number) and not isinstance(number, bool)
+        for number in given.flat
     ):
         wanted = "a number" if single else f"{len(parts)} numbers"
         raise ConfigError(f"{name} must be {wanted}, not {value!r}.")

@@ -1,5 +1,6 @@
 """The humanoid's controller: a state in, PD targets out, fifty times a second."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
 from dataclasses import replace
@@ -17,6 +18,27 @@ from segue.g1.packed import Description, Function, Packed
 from segue.g1.pilot import Order, Pilot
 from segue.g1.settings import Sampling
 from segue.g1.text import interpreter_for
+
+
+class _Lag:
+    """The target that the motors had when a state was measured, if targets take a delay to arrive.
+
+    Shown its newest target instead, the policy thinks that its stride is further on than it is, and
+    hurries until it falls. The old targets are mixed with binomial weights whose mean age is the
+    delay: a single one would split the ticks into interleaved loops that drift apart.
+    """
+
+    def __init__(self, max_delay_ticks: int) -> None:
+        self._span = max(2 * max_delay_ticks, 1)
+        self._ages = np.arange(self._span + 1)
+        self._ways = np.array([math.comb(self._span, age) for age in self._ages], float)
+
+    def steady(self, target: np.ndarray) -> np.ndarray:
+        return np.tile(target, (self._span + 1, 1))
+
+    def __call__(self, sent: np.ndarray, delay_s: float) -> np.ndarray:
+        share = delay_s / robot.DT / self._span
+        return (self._ways * share**self._ages * (1 - share) ** self._ages[::-1]) @ sent
 
 
 class Controller:
@@ -38,6 +60,7 @@ class Controller:
         self.default_pose = robot.DEFAULT_POSE.copy()
         self.behaviours = description.vocabulary.names
         self.max_delay_s = description.sampling.max_delay_ticks * robot.DT
+        self._lag = _Lag(description.sampling.max_delay_ticks)
         self._interpreter = interpreter_for(description.behaviours)
         self._worker = futures.ThreadPoolExecutor(1, "segue-text")
         self._newest = object()
@@ -112,6 +135,7 @@ class Controller:
         self._pilot = Pilot(self.description.vocabulary)
         self._rng = np.random.default_rng(0)
         self._sent: np.ndarray | None = None
+        """The last targets, newest first."""
         self._future: np.ndarray | None = None
         self._started = self._unfinished = False
 
@@ -123,7 +147,8 @@ class Controller:
                 "are the predicted actions clean."
             )
         self.finish()
-        seen, inputs = self._observe(state), self._inputs
+        sent = self._lag.steady(state.q) if self._sent is None else self._sent
+        seen, inputs = self._observe(state, self._lag(sent, delay_s)), self._inputs
         inputs.update(self._pilot.advance(self._order, state))
         history = inputs["history"][0]
         history[:-1] = history[1:] if self._started else seen
@@ -138,7 +163,8 @@ class Controller:
         target = outputs["target"][0]
         if not np.isfinite(target).all():
             raise PolicyError("The policy gave a target that is not finite.")
-        self._sent, self._future = target, outputs.get("future")
+        self._sent = np.concatenate([target[None], sent[:-1]])
+        self._future = outputs.get("future")
         self._started, self._unfinished = True, "roll" in self._graphs
         return target.astype(float)
 
@@ -147,7 +173,9 @@ class Controller:
         sent = np.array(target, np.float32)
         if sent.shape != (robot.DOF,) or not np.isfinite(sent).all():
             raise ObservationError(f"An executed target is 29 finite numbers, not {target!r}.")
-        self._sent = sent
+        if self._sent is None:
+            self._sent = self._lag.steady(sent)
+        self._sent[0] = sent
 
     def finish(self) -> None:
         """Do the work that can wait until the command has left. Otherwise the next step does."""
@@ -170,8 +198,7 @@ class Controller:
     def arrived(self) -> bool:
         return self._pilot.arrived
 
-    def _observe(self, state: robot.State) -> np.ndarray:
-        sent = state.q if self._sent is None else self._sent
+    def _observe(self, state: robot.State, sent: np.ndarray) -> np.ndarray:
         seen = robot.observation(state.q, state.dq, state.quat, state.gyro, sent)
         if self.description.architecture.base_velocity:
             if state.velocity is None:
