@@ -5,8 +5,6 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
-import numpy as np
-
 from segue.core.errors import ConfigError
 
 
@@ -22,7 +20,7 @@ def check_int(name: str, value: object, least: int = 1, most: float = math.inf) 
 
 def check_flag(name: str, value: object) -> None:
     """Text such as "false" would otherwise count as true."""
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, bool):
         raise ConfigError(f"{name} must be True or False, not {value!r}.")
 
 
