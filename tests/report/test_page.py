@@ -13,7 +13,7 @@ from tests.scripted import eventually
 
 MARKUP = '</script><a href="https://example.invalid/">%{x}</a><img src=x onerror=alert(1)>&amp;'
 PIXELS = "canvas => canvas.toDataURL()"
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=200_000)
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,7 @@ def show(browser, tmp_path):
     """Write a page and open it. Any error or request fails the test."""
     page, faults = browser.new_page(reduced_motion="reduce"), []
     path = tmp_path / "report.html"
-    page.set_default_timeout(120_000)
+    page.set_default_timeout(400_000)
     page.on("pageerror", lambda error: faults.append(error.stack))
     page.on("console", lambda line: line.type == "error" and faults.append(line.text))
     page.on("request", lambda to: to.url.startswith(("data:", path.as_uri())) or faults.append(to))

@@ -10,7 +10,6 @@ import tempfile
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 from typing import IO, NamedTuple
 
 from mcap import records
@@ -43,7 +42,7 @@ class Writer:
     The list of chunks, which ends the file, waits in a temporary file in `scratch`.
     """
 
-    def __init__(self, file: IO[bytes], scratch: Path, name: str, metadata: dict[str, str]) -> None:
+    def __init__(self, file: IO[bytes], scratch: str, name: str, metadata: dict[str, str]) -> None:
         self._file, self._offset, self._crc = file, 0, 0
         self._put(MAGIC + _encoded(records.Header("", "segue")))
         about = _encoded(records.Metadata(name, metadata))

@@ -142,7 +142,7 @@ class TraceWriter:
     def _drain(self, last: bool) -> None:
         if self._mcap is None:
             about = {"version": str(FORMAT_VERSION), "header": self._encode(self._header).decode()}
-            self._mcap = Writer(self._file, self.path.absolute().parent, METADATA_NAME, about)
+            self._mcap = Writer(self._file, str(self.path.absolute().parent), METADATA_NAME, about)
         for _ in range(len(self._waiting)):
             time_s, message = self._waiting.popleft()
             self._add(self._mcap, TOPICS[type(message)], self._ns(time_s), message)
