@@ -21,7 +21,7 @@ def blocks(page, language):
 
 def commands(page):
     """The arguments of each `segue` command in the page's shell blocks."""
-    lines = "".join(blocks(page, "sh")).replace("\\\n", " ")
+    lines = "".join(blocks(page, "(?:ba)?sh")).replace("\\\n", " ")
     lines = re.sub(r"\$\(seq .*?\)", "1", lines)
     found = re.findall(r"(?:^ *|&& |/bin/)segue (.*?)(?= [&|>]|$)", lines, re.MULTILINE)
     return [shlex.split(each, comments=True) for each in found]
