@@ -83,7 +83,7 @@ def test_demo_needs_no_torch_and_rtc_wins_it(tmp_path):
     assert done.returncode == 0, done.stderr
     rows = json.loads((tmp_path / "results.json").read_text())["results"]
     late = {row["strategy"]: row["success_rate"] for row in rows if row["delay_ms"] == 200}
-    assert late.pop("rtc") > max(late.values())
+    assert late.pop("rtc+reflex") > late.pop("rtc") > max(late.values())
     assert "illustration" in (tmp_path / "report.html").read_text()
 
 

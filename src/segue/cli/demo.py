@@ -27,7 +27,7 @@ from segue.tasks import make_task
 
 BEST_BASELINE = "replace:every=16"
 """No other settings of sync, replace, blend or ensembling did clearly better at 200 ms."""
-STRATEGIES = ("sync", "replace", "blend", "ensemble", BEST_BASELINE, "rtc")
+STRATEGIES = ("sync", "replace", "blend", "ensemble", BEST_BASELINE, "rtc", "rtc+reflex")
 DELAYS = (0, 5, 10)
 
 
