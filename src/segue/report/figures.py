@@ -40,7 +40,7 @@ def figures(run: Run, acceleration: Floats) -> dict[str, str]:
         else "",
         "Acceleration, RMS / peak": " / ".join(
             np.format_float_positional(value, 3, fractional=False, trim="-")
-            for value in (np.sqrt(acceleration @ acceleration / steps), acceleration.max())
+            for value in (np.linalg.norm(acceleration) / np.sqrt(steps), acceleration.max())
         )
         if steps
         else "",

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ SIZES = {"action": 2, "course": 6, "position": 2, "velocity": 2, "wind": 1}
 def _compare(folder: Path, count: int) -> Iterator[Measurement]:
     rng, name = np.random.default_rng(0), f"{count:,} episodes"
     episode = {key: rng.random((TICKS, size), np.float32) for key, size in SIZES.items()}
-    whole = {key: np.tile(stream, (count, 1)) for key, stream in episode.items()}
+    whole: dict[str, Any] = {key: np.tile(stream, (count, 1)) for key, stream in episode.items()}
     np.savez(npz := folder / "all.npz", episode_ends=TICKS * np.arange(1, count + 1), **whole)
     started = time.perf_counter()
     import_npz(npz, folder / "imported", 50, kind="delta")

@@ -79,7 +79,7 @@ def run() -> Iterator[Measurement]:
         for steps in (100, 10**5, 10**6, 10**7):
             started = time.process_time()
             write(trace, steps, horizon=48, dim=2)
-            size = f"a trace of {trace.stat().st_size / 1e6:,.1f} MB"
+            size = f"a trace of {trace.stat().st_size / 1e6:,.2f} MB"
             name = f"{steps:,} ticks of 2 joints"
             yield Measurement(f"write {name}", time.process_time() - started, "s", note=size)
             seconds, megabytes = report(trace)
