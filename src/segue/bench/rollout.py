@@ -85,7 +85,7 @@ def play_batch(
         observation = task.reset(seeds)
         while count := np.count_nonzero(running := task.outcome == Outcome.RUNNING.value):
             if count < left:
-                left = count
+                left = int(count)
                 executor.retire(~running)
             actions.append(action := executor.step(observation))
             live.append(running)

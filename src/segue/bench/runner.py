@@ -90,7 +90,7 @@ def _checked(jobs: Sequence[Job]) -> dict[int, tuple[str, Any]]:
     groups: dict[str, list[int]] = {}
     for index, job in enumerate(jobs):
         groups.setdefault(repr((job.task, job.policy, job.options)), []).append(index)
-    checked = {}
+    checked: dict[int, tuple[str, Any]] = {}
     for members in groups.values():
         keys, job = keys_of([jobs[index] for index in members]), jobs[members[0]]
         prints = fingerprints_of(HELD.task(job.task), HELD.policy(job.policy, job.options))

@@ -14,7 +14,7 @@ from segue.bench.jobs import Job
 from segue.bench.runner import run_cells
 from segue.bench.sweep import episode_seeds
 from segue.loading import load, policy_for
-from segue.speed.measure import Measurement, summary
+from segue.speed.measure import Measurement
 from segue.tasks import make_task
 from segue.workers import Workers
 
@@ -62,7 +62,7 @@ def overhead(name: str, delays: Sequence[int], episodes: int, rounds: int) -> Me
             shares.append(100 * (1 - (sum(spent.values()) - before_s) / seconds))
     parts = ", ".join(f"{part} {seconds / total_s:.0%}" for part, seconds in spent.items())
     title = f"{name}, {len(jobs)} cells of {episodes} episodes: outside simulator and network"
-    return summary(title, shares, "%", parts)
+    return Measurement(title, float(np.mean(shares)), "%", rounds, note=parts)
 
 
 def run() -> Iterator[Measurement]:

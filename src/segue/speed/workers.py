@@ -6,8 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
-import numpy as np
-
 from segue.bench.runner import run_cells
 from segue.bench.sweep import episode_seeds, evaluate
 from segue.loading import load
@@ -44,13 +42,9 @@ def _ceiling() -> Measurement:
 
 
 def run() -> Iterator[Measurement]:
-    """The second worker's start is counted."""
-    one, two = np.empty((2, 2))
-    for seed in range(2):
-        jobs = default_sweep("demo", range(0, 11, 2), episode_seeds(seed, EPISODES))
-        two[seed] = _seconds(partial(run_cells, jobs, Workers(2)))
-        jobs = default_sweep("demo", range(0, 11, 2), episode_seeds(seed + 2, EPISODES))
-        one[seed] = _seconds(partial(run_cells, jobs, Workers(1)))
-    note = f"{len(jobs)} cells of the demo in {two.mean():.1f} s against {one.mean():.1f} s"
-    yield summary("Two workers against one", one / two, "×", note)
+    """The second worker's start is counted, and so is the wait for the last cell."""
+    jobs = default_sweep("demo", range(11), episode_seeds(0, 2 * EPISODES))
+    two, one = (_seconds(partial(run_cells, jobs, Workers(count))) for count in (2, 1))
+    note = f"{len(jobs)} cells of the demo in {two:.1f} s against {one:.1f} s"
+    yield Measurement("Two workers against one", one / two, "×", note=note)
     yield _ceiling()

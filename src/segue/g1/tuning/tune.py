@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -110,16 +109,14 @@ def _arenas(tuning: Tuning, workers: int, done: int) -> Iterator[Submit]:
     shares = np.array_split(np.arange(tuning.robots), min(workers, tuning.robots))
     with ExitStack() as stack:
         queues = [stack.enter_context(ThreadPoolExecutor(1)) for _ in shares]
-        posts = [
-            partial(each.submit, stack.enter_context(closing(Child())).call) for each in queues
-        ]
+        posts = [(queue, stack.enter_context(closing(Child())).call) for queue in queues]
         opening = [
-            post(arena.open_here, len(share), [tuning.seed, done, number], poses)
-            for number, (post, share) in enumerate(zip(posts, shares, strict=True))
+            queue.submit(call, arena.open_here, len(share), [tuning.seed, done, number], poses)
+            for number, ((queue, call), share) in enumerate(zip(posts, shares, strict=True))
         ]
         for future in opening:
             future.result(timeout=600)
-        yield lambda *call: [post(arena.call_here, *call) for post in posts]
+        yield lambda *job: [queue.submit(call, arena.call_here, *job) for queue, call in posts]
 
 
 def _gather(futures: list[Future[arena.Rollout]]) -> arena.Rollout:
