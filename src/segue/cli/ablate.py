@@ -20,7 +20,7 @@ from segue.tasks import make_task, members
 
 
 def main(
-    task: str,
+    task: tuple[str, ...],
     delay: int,
     policy: str | None = None,
     experts: Path | None = None,
@@ -34,7 +34,7 @@ def main(
     """Distil and score a reflex: whole, with no plan, with a stale observation, and from an expert.
 
     Args:
-        task: A task, or a family of them. The expert's row needs its `advice`, or --experts.
+        task: Tasks, or a family of them. The expert's row needs a task's `advice`, or --experts.
         delay: In ticks, at which they are scored.
         policy: By default, the shipped policy that has the task's name.
         experts: For Kinetix, the folder of a run of segue kinetix, which holds its experts.
@@ -47,9 +47,11 @@ def main(
     from segue.reflex import attach
 
     check_int("delay", delay, least=0)
-    seeds, tasks, runs = episode_seeds(score_seed, scored), members(task), []
-    if experts and not task.lower().startswith("kinetix"):
-        raise ConfigError(f"--experts is for Kinetix, not {task!r}.")
+    seeds, runs = episode_seeds(score_seed, scored), []
+    if not (tasks := list(dict.fromkeys(each for name in task for each in members(name)))):
+        raise ConfigError("Name a task, as in --task demo.")
+    if experts and not all(each.startswith("kinetix") for each in tasks):
+        raise ConfigError(f"--experts is for Kinetix, not {' '.join(task)}.")
     if json:
         check_writable(json)
     for member in tasks:
@@ -64,7 +66,7 @@ def main(
                 run = evaluate(world, attach(loaded, reflex), f"{plain}+reflex", delay, seeds)
                 cell = msgspec.structs.replace(run.cell, strategy=f"{run.cell.strategy} ({name})")
                 runs.append(Run(cell, run.episodes))
-    cells, means = [run.cell for run in runs], family_means(task, runs) if len(tasks) > 1 else []
+    cells, means = [run.cell for run in runs], family_means("mean", runs) if len(tasks) > 1 else []
     Console().print(results_table(means or cells))
     if json:
-        write_results(json, cells, means, policy=policy or task, seed=score_seed, distil=settings)
+        write_results(json, cells, means, policy=policy, seed=score_seed, distil=settings)

@@ -48,6 +48,7 @@ def parse_strategy(text: str, **defaults: Any) -> Strategy:
         )
     hints = get_type_hints(kind)
     types = {field.name: hints[field.name] for field in dataclasses.fields(kind)}
+    del types["reflex"]  # it has the suffix
     values = {key: value for key, value in defaults.items() if key in types and value is not None}
     if reflex:
         values["reflex"] = True
