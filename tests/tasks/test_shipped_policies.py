@@ -23,5 +23,10 @@ def test_rtc_leads_the_demo_at_200_ms():
     assert rtc.ci95[0] > tuned.ci95[1]
 
 
+def test_the_ddim_policy_covers_the_outline_at_200_ms():
+    run = evaluate(make_task("pusht"), segue.load("pusht-ddim"), "rtc", 2, episode_seeds(50, 16))
+    assert run.cell.mean_progress > 0.6
+
+
 def test_the_pusht_policy_covers_the_outline_at_200_ms():
     assert score("pusht", "rtc", 2, 16).mean_progress > 0.7

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from segue.bundle.folder import Bundle, write_bundle
 from segue.bundle.policy import KIND, Settings
 from segue.bundle.sampling import OBSERVATION, Batch
-from segue.core.checks import check_int
+from segue.core.checks import check_flag, check_int
 from segue.core.errors import ConfigError, ObservationError, needs_extra
 from segue.core.observation import conform, leaves
 from segue.core.policy import Observation, Prefix, Request
@@ -56,6 +56,7 @@ def export(
         )
     if policy.device.type != "cpu" or policy.precision != "fp32":
         raise ConfigError("A bundle runs on the CPU in fp32. Call policy.to('cpu', 'fp32') first.")
+    check_flag("half", half)
     for size in batches:
         check_int("A batch size", size)
     try:
