@@ -11,6 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from segue.g1 import Command, Controller
 from segue.g1.command import RANGES
 from segue.g1.console.app import Console
+from segue.g1.console.panel import read_stick
 
 PATIENCE_S = 120
 GAMEPAD = "navigator.getGamepads = () => [null, { mapping: 'standard', axes: %s }]"
@@ -43,9 +44,15 @@ def served():
 @pytest.fixture
 def console(served):
     console, page = served
+    settle(page)
     page.get_by_role("button", name="Reset").dispatch_event("click")
     until(page, lambda: console.session.resetting)
     console.session.tick()
+    marker = console.server.gui.add_html("<i>caught up</i>")  # it follows the reset's own messages
+    page.get_by_text("caught up").wait_for(state="attached")
+    marker.remove()
+    page.get_by_text("caught up").wait_for(state="detached")
+    settle(page)
     assert console.session.controller.command == Command("stand")
     return console
 
@@ -59,11 +66,20 @@ def row(page, label):
     return page.locator(f"div:has(> div > p > label:text-is('{label}'))")
 
 
+def settle(page):
+    """Of the messages within 50 ms, viser's page sends only the first and the last.
+
+    The page's timers fire in order however slow the machine is, so after these nothing is pending.
+    """
+    for _ in range(3):
+        page.evaluate("new Promise(resolve => setTimeout(resolve, 60))")
+
+
 def enter(page, label, text):
     box = row(page, label).get_by_role("textbox")
-    box.fill(text)
-    box.press("Enter")
-    box.blur()
+    for act in (lambda: box.fill(text), lambda: box.press("Enter"), box.blur):
+        act()
+        settle(page)
 
 
 def until(page, condition):
@@ -108,10 +124,14 @@ def test_refused_command_is_shown_as_text_and_changes_nothing(console, page):
     enter(page, "Command", "<b>walk</b> " * 30)
     expect(page.get_by_text("at most 300 characters")).to_be_visible(timeout=PATIENCE_S * 1e3)
     assert console.session.controller.command == Command("stand")
+    enter(page, "Height (m)", "0.6")
+    obeys(console, page, height=0.6)
+    assert "at most 300 characters" in console.panel._complaint.content
 
 
 def test_keys_steer_while_held_but_not_while_typing(console, page):
     row(page, "Command").get_by_role("textbox").press("w")
+    settle(page)
     assert page.frames[1].evaluate("sent") == "0.00 0.00 0.00 0.00"
     row(page, "Blend").get_by_role("slider").focus()
     page.keyboard.down("w")
@@ -147,6 +167,7 @@ def test_height_follows_the_slider_and_the_keys(console, page):
         page, lambda: console.panel.refresh(0.1) or console.session.controller.command.height > 0.6
     )
     page.keyboard.up("r")
+    until(page, lambda: not read_stick(console.panel._stick.value).any())
 
 
 def test_click_on_the_floor_walks_there(console, page):

@@ -48,6 +48,7 @@ class Panel:
         self._session, self._scene, self._lock = session, scene, threading.RLock()
         self._taster = session.controller.fork()
         self._texts = ("stand", "walk")
+        self._refusal = ""
         self._destination: tuple[float, float] | None = None
         self._add_words(server.gui)
         self._add_steering(server.gui)
@@ -103,9 +104,12 @@ class Panel:
             for text in texts:
                 self._taster.command = Command(text)
         except SegueError as error:
-            self._complain(str(error))
+            with self._lock:
+                self._refusal = str(error)
+                self._apply()
             return
         with self._lock:
+            self._refusal = ""
             if texts[0] != self._texts[0]:
                 self._destination, self._blend.value = None, 0.0
             self._texts = texts
@@ -119,7 +123,7 @@ class Panel:
 
     def _reset(self) -> None:
         with self._lock:
-            self._destination, self._texts = None, ("stand", self._texts[1])
+            self._destination, self._texts, self._refusal = None, ("stand", self._texts[1]), ""
             self._text.value, self._second.value = self._texts
             self._blend.value, self._holds_height.value = 0.0, False
             self._apply()
@@ -142,10 +146,10 @@ class Panel:
             height = self._height.value if self._holds_height.value else None
             try:
                 controller.command = replace(command, height=height)
-                self._complain("")
+                self._complain(self._refusal)
             except SegueError as error:  # a clip's height cannot be steered, but the rest applies
                 controller.command = command
-                self._complain(str(error))
+                self._complain(self._refusal or str(error))
 
     def _complain(self, problem: str) -> None:
         self._complaint.content = problem and _block(
