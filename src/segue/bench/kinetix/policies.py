@@ -19,7 +19,7 @@ from segue.tasks.kinetix.experts import Expert, train_expert
 from segue.tasks.kinetix.level import load_level
 
 HORIZON, PASSES, MAX_DELAY = 8, 5, 4
-RATE = 6e-3
+RATE = 8e-3
 DISTILLING = Distilling()
 
 

@@ -9,7 +9,7 @@ PRACTICE = {
     "car_launch": 3.34,
     "catcher_v3": 1.5,
     "mjc_walker": 1.5,
-    "trampoline": 2,
+    "trampoline": 8.34,
 }
 """The levels whose experts get more than `rollouts`, and by what factor."""
 
@@ -21,14 +21,14 @@ class Sizes:
     experts: int = 4
     """For each level."""
     rollouts: int = 60
-    """PPO rollouts of 8,192 decisions for each expert. Hard levels get up to 3.3 times as many."""
+    """PPO rollouts of 8,192 decisions for each expert. Hard levels get up to 8.3 times as many."""
     ticks: int = 400_000
     """Of demonstrations, for each level."""
-    width: int = 96
+    width: int = 64
     """The Mixer's channels. It has four blocks."""
-    steps: int = 4000
+    steps: int = 3000
     """Optimiser steps of each flow policy. Fine-tuning for training-time RTC takes a third more."""
-    batch: int = 1024
+    batch: int = 256
     """Windows in each step."""
     episodes: int = 86
     """For each level in each cell, so 1,032 for a mean over the twelve."""

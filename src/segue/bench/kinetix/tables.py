@@ -6,7 +6,8 @@ from typing import NamedTuple
 from segue.bench.kinetix.settings import RECIPES
 
 DELAYS = range(5)
-BASELINES = ("sync:every=4", "replace", "blend", "ensemble", "bid")
+BASELINES = ("sync", "replace", "blend", "ensemble", "bid")
+SOFT, HARD = "rtc:mask=exp", "rtc:mask=hard"
 
 
 class Point(NamedTuple):
@@ -34,14 +35,14 @@ def _grid(
 
 
 TABLES = {
-    "delay": Table("full", _grid([*BASELINES, "rtc", "rtc:mask=hard", "rtc:exact=false"], DELAYS)),
+    "delay": Table("full", _grid([*BASELINES, SOFT, HARD, f"{SOFT},exact=false"], DELAYS)),
     "reflex": Table("reflex", _grid(["rtc+reflex"], DELAYS)),
     "prefix": Table("prefix", _grid(["rtc"], DELAYS)),
-    "horizon": Table("full", _grid(["replace", "rtc"], [1], every=[1, 2, 4, 6])),
-    "beta": Table("full", _grid(["rtc:beta=1", "rtc:beta=2", "rtc", "rtc:beta=20"], [4])),
-    # From d = 2 on, `delay` already has Segue's defaults, and they equal the paper's mask.
-    "defaults": Table(
-        "full", _grid(["replace", "rtc"], [0, 1], every=[2]) + _grid(["rtc:reach=none"], [0, 1])
+    "horizon": Table("full", _grid(["replace", SOFT], [1], every=[1, 2, 4, 6])),
+    "beta": Table(
+        "full", _grid([f"{SOFT},beta=1", f"{SOFT},beta=2", SOFT, f"{SOFT},beta=20"], [4])
     ),
-    **{kind: Table(kind, _grid(["replace", "rtc"], [4])) for kind in RECIPES if kind != "full"},
+    # From d = 2 on, the soft mask is the paper's whatever its reach.
+    "paper-mask": Table("full", _grid([f"{SOFT},reach=none"], [0, 1])),
+    **{kind: Table(kind, _grid(["replace", SOFT], [4])) for kind in RECIPES if kind != "full"},
 }

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,15 +24,23 @@ WORLDS, DECISIONS = 256, 32
 """A rollout is this many decisions in each of this many worlds."""
 EPOCHS, MINIBATCHES = 3, 8
 DISCOUNT, LAMBDA, CLIP, ENTROPY = 0.99, 0.92, 0.2, 0.005
-APPROACH = 0.15
-"""The reward for each metre by which green comes nearer to blue than it has been. Solving is worth
-1. Failing costs nothing more, since a cost teaches some levels to keep still."""
-HOLDS = ((0.25, 4), (0.6, 2), (1.0, 1))
-"""Until this share of the run, each action is held for this many ticks, which explores further."""
-
-
 ROAMING = WORLDS // 2
 """This many worlds restart at a waypoint, so that an expert meets the end of a level early."""
+
+
+class Lesson(NamedTuple):
+    """How a level is rewarded and explored. Solving it is worth 1."""
+
+    approach: float = 0.15
+    """For each metre by which green comes nearer to blue than it has been."""
+    cautious: bool = False
+    """Moving away costs as much, and failing costs 1. That teaches most levels to keep still."""
+    holds: tuple[tuple[float, int], ...] = ((0.25, 4), (0.6, 2), (1.0, 1))
+    """Until this share of the run, each action is held for this many ticks, to explore further."""
+
+
+LESSONS = {"trampoline": Lesson(0.5, True, ((0.1, 4), (0.3, 2), (1.0, 1)))}
+"""Otherwise its experts stake all on the second bounce, which hits one time in four."""
 
 
 def _network(inputs: int, outputs: int) -> nn.Module:
@@ -76,6 +84,7 @@ class _Practice:
 
     def __init__(self, level: Level, expert: Expert, seed: int) -> None:
         self._level, self._expert, self._engine = level, expert, QuickEngine(level)
+        self.lesson = LESSONS.get(level.name, Lesson())
         self._engine.reset(range(WORLDS))
         self._starts = self._engine.worlds.copy()
         self._waypoints = find_waypoints(level, seed)
@@ -85,9 +94,9 @@ class _Practice:
         self, command: NDArray[Any], hold: int, generator: np.random.Generator
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """The reward, and whether the episode has ended."""
-        level, worlds = self._level, self._engine.worlds
+        level, worlds, least = self._level, self._engine.worlds, -int(self.lesson.cautious)
         verdict = self._engine.hold(generator.normal(command, NOISE), hold)
-        nearer = np.nan_to_num(self._nearest - level.distance(worlds)).clip(0, 1)
+        nearer = np.nan_to_num(self._nearest - level.distance(worlds)).clip(least, 1)
         self._nearest -= nearer
         self._age += hold
         ended = (verdict != 0) | (self._age >= MAX_STEPS)
@@ -96,7 +105,7 @@ class _Practice:
         worlds[roaming] = generator.choice(self._waypoints, len(roaming))
         self._age[roaming] = MAX_STEPS // 2
         self._nearest[ended] = level.distance(worlds[ended])
-        return APPROACH * nearer + (verdict > 0), ended
+        return self.lesson.approach * nearer + np.maximum(verdict, least), ended
 
     @torch.no_grad()
     @torch.autocast("cpu", enabled=False)
@@ -122,7 +131,8 @@ class _Practice:
         columns = expert.scaled(states), drawn, before, whitened, advantage + value[:-1]
         return [column.flatten(0, 1) for column in columns]
 
-    def minibatches(self, hold: int, generator: np.random.Generator) -> Iterator[list[Tensor]]:
+    def minibatches(self, share: float, generator: np.random.Generator) -> Iterator[list[Tensor]]:
+        hold = next(ticks for until, ticks in self.lesson.holds if min(share, 1) <= until)
         columns = self._rollout(hold, generator)
         for _ in range(EPOCHS):
             for rows in torch.randperm(WORLDS * DECISIONS).chunk(MINIBATCHES):
@@ -139,8 +149,7 @@ def train_expert(level: Level, seed: int, rollouts: int, checkpoint: Path) -> Ex
     def loss(generator: np.random.Generator) -> Tensor:
         nonlocal batches
         if (batch := next(batches, None)) is None:
-            hold = next(ticks for share, ticks in HOLDS if min(done / rollouts, 1) <= share)
-            batch = next(batches := practice().minibatches(hold, generator))
+            batch = next(batches := practice().minibatches(float(done / rollouts), generator))
             done.add_(1)
         inputs, drawn, before, advantage, target = batch
         centre = expert.actor(inputs).float()
