@@ -1,5 +1,6 @@
 # LIBERO needs MuJoCo below 3.4, so it has its own environment. Its policy is served from .venv.
 LIBERO := .venv-libero
+LIBERO_POLICY := src/segue/policies/libero
 LIBERO_PORT ?= 8123
 LIBERO_RUN ?= runs/libero
 LIBERO_EPISODES ?= 5
@@ -20,11 +21,12 @@ libero libero-video: SHELL := bash
 
 libero: setup-libero .venv/bundle.ok  ## Four strategies at four delays, on the wall clock.
 	$(SERVED) $(LIBERO_BENCH) --task libero/spatial --extra-delay-s 0 0.1 0.2 0.4 \
+		--strategies sync replace blend rtc \
 		--episodes $(LIBERO_EPISODES) --keep $(LIBERO_RUN)/cells --json $(LIBERO_RUN)/libero.json
 
 libero-video: setup-libero .venv/bundle.ok  ## Film them side by side, with 0.2 s of extra delay.
 	$(SERVED) for strategy in sync replace blend rtc; do \
-		$(LIBERO)/bin/segue run ws://127.0.0.1:$(LIBERO_PORT) --task libero/spatial/4 \
+		$(LIBERO)/bin/segue run ws://127.0.0.1:$(LIBERO_PORT) --task libero/spatial/9 \
 			--strategy $$strategy --extra-delay-s 0.2 \
 			--record $(LIBERO_RUN)/video/$$strategy.mcap || exit; \
 	done
@@ -34,8 +36,12 @@ libero-video: setup-libero .venv/bundle.ok  ## Film them side by side, with 0.2 
 libero-policy: setup-libero .venv/train.ok  ## Rebuild the shipped policy from nothing.
 	$(LIBERO)/bin/segue collect --task libero/spatial --episodes 80 --out $(LIBERO_RUN)/data
 	$(BIN)/segue train $(LIBERO_RUN)/data --out $(LIBERO_RUN)/model.ckpt \
-		--horizon 12 --width 256 --steps 8000 --lr 0.004 --jitter 0.005
-	$(BIN)/segue export $(LIBERO_RUN)/model.ckpt --out src/segue/policies/libero --half --batches 16
+		--horizon 12 --width 256 --steps 5000 --lr 0.004 --jitter 0.02
+	$(BIN)/segue export $(LIBERO_RUN)/model.ckpt --out $(LIBERO_POLICY) --half --batches 16
+	$(LIBERO)/bin/segue bench --task libero/spatial --seed 2 --strategies rtc --delays 4 \
+		--episodes 12 --record $(LIBERO_RUN)/traces
+	$(BIN)/segue distil libero --traces $(LIBERO_RUN)/traces --out $(LIBERO_POLICY) \
+		--work $(LIBERO_RUN)/reflex
 
 $(LIBERO)/bin/uv:
 	$(PYTHON) -m venv $(LIBERO)

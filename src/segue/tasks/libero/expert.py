@@ -6,7 +6,7 @@ missed grasp, and a policy that sees those poses can copy it.
 
 import numpy as np
 
-from segue.tasks.libero.simulator import Poses, Vector
+from segue.tasks.libero.simulator import Poses, Simulator, Vector
 
 BOTH, FAR, DRAWER = (90, -90), (90,), (154, -26)
 BEARINGS = (BOTH, FAR, BOTH, BOTH, DRAWER, BOTH, FAR, BOTH, BOTH, FAR)
@@ -23,20 +23,45 @@ HIGH = 1.0
 """A bowl above this height is in or on the cabinet."""
 OPEN, SHUT = 0.07, 0.015
 """The gap between the fingers."""
-METRES, RADIANS = 0.032, 0.35
+METRES, RADIANS = 0.032, 0.6
 """The error that gets a full command."""
 
-NOISE = np.array([1, 1, 1, 0.2, 0.2, 0.2, 0])
-MOST_NOISE, SHOVE, SHOVE_TICKS, SHOVE_RATE = 0.15, 0.6, 3, 0.015
-"""The largest spread of the noise on each command, and the rare shoves that come on top of it."""
+NOISE = np.array([1, 1, 1, 0.25, 0.25, 0.25, 0])
+MOST_WANDER, WANDER_MEMORY = 0.2, 0.75
+"""The largest spread of the noise on a command, and the share of it that lasts to the next tick."""
+PROMPTNESS = 0.6
+"""The chance on each tick that the gripper does as the expert means."""
+SHOVED, SHOVE, SHOVE_AT, SHOVE_TICKS = 0.4, 0.5, (18, 50), (3, 8)
+"""The share of demonstrations that begin after a shove, its spread, its tick and its length."""
 
 
-def disturbances(generator: np.random.Generator, ticks: int) -> Vector:
-    """What is added to each of a demonstration's commands, so that it shows how to recover."""
-    noise = generator.uniform(0, MOST_NOISE) * generator.standard_normal((ticks, len(NOISE)))
-    for tick in np.flatnonzero(generator.random(ticks) < SHOVE_RATE):
-        noise[tick : tick + SHOVE_TICKS] += SHOVE * generator.standard_normal(len(NOISE))
-    return noise * NOISE
+def demonstrate(
+    simulator: Simulator, bearing_deg: float, generator: np.random.Generator, ticks: int
+) -> list[tuple[Poses, Vector]]:
+    """What was seen and then done on each tick, or nothing if the attempt failed.
+
+    The hand wanders as a person's would, and the record has the commands that really ran. So a
+    policy learns how the start of a chunk changes its rest, which is what RTC asks of it.
+    """
+    if generator.random() < SHOVED:
+        for _ in range(generator.integers(*SHOVE_AT)):
+            simulator.step(act(simulator.poses(), bearing_deg))
+        shove = SHOVE * NOISE * generator.standard_normal(len(NOISE))
+        shove[6] = generator.choice((-1, 1))
+        for _ in range(generator.integers(*SHOVE_TICKS)):
+            simulator.step(shove)
+    spread = generator.uniform(0, MOST_WANDER) * np.sqrt(1 - WANDER_MEMORY**2) * NOISE
+    wander, shown = np.zeros(len(NOISE)), list[tuple[Poses, Vector]]()
+    for _ in range(ticks):
+        wander = WANDER_MEMORY * wander + spread * generator.standard_normal(len(NOISE))
+        poses = simulator.poses()
+        action = np.clip(act(poses, bearing_deg) + wander, -1, 1)
+        if shown and generator.random() > PROMPTNESS:
+            action[6] = shown[-1][1][6]
+        shown.append((poses, action))
+        if simulator.step(action):
+            return shown
+    return []
 
 
 def act(poses: Poses, bearing_deg: float) -> Vector:

@@ -18,7 +18,7 @@ def outline(simulator: Simulator) -> Scene:
     from scipy.spatial import ConvexHull
 
     model, data, env = simulator.model, simulator.data, simulator.env
-    solid = np.flatnonzero(model.geom_contype)
+    solid = np.flatnonzero(model.geom_contype | model.geom_conaffinity)
     boxes = model.geom_aabb[solid, None, :3] + CORNERS * model.geom_aabb[solid, None, 3:]
     axes = data.geom_xmat[solid].reshape(-1, 3, 3)
     corners = (data.geom_xpos[solid, None] + boxes @ axes.swapaxes(1, 2))[..., 1:]

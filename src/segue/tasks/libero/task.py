@@ -31,6 +31,7 @@ PUBLISHED = range(10**6, 10**6 + upstream.STATES)
 """The seeds that start from LIBERO's own initial states: the first 50 episodes of `--seed 0`."""
 CAMERAS = {"image": "agentview", "wrist_image": "robot0_eye_in_hand"}
 RENDER_SIZE = 256
+DEMONSTRATION_TICKS = 150
 NEAR = 0.05
 """Offsets are also given through tanh(offset / NEAR), which magnifies the last centimetres."""
 
@@ -115,20 +116,16 @@ class Libero:
         return outline(self.simulator)
 
     def demonstrations(self, numbers: Sequence[int]) -> list[dict[str, NDArray[Any]]]:
-        """The arm is disturbed, but each recorded action is the one that the expert meant."""
+        """The scripted expert's successful attempts."""
         if self._suite != "spatial" or self._layout:
             raise ConfigError(f"The scripted expert plays libero/spatial only, not {self.name}.")
         episodes = []
         for number in numbers:
-            generator, rows = self._start(number), []
+            generator = self._start(number)
             bearing = generator.choice(expert.BEARINGS[self._number])
-            for disturbance in expert.disturbances(generator, self.max_steps):
-                poses = self.simulator.poses()
-                action = expert.act(poses, bearing)
-                rows.append({**observe(poses), "action": action.astype(np.float32)})
-                if self.simulator.step(action + disturbance):
-                    episodes.append(stack(rows))
-                    break
+            if shown := expert.demonstrate(self.simulator, bearing, generator, DEMONSTRATION_TICKS):
+                rows = [{**observe(poses), "action": np.float32(done)} for poses, done in shown]
+                episodes.append(stack(rows))
         return episodes
 
     def _start(self, seed: int) -> np.random.Generator:
