@@ -83,7 +83,7 @@ def act(poses: Poses, bearing_deg: float) -> Vector:
 
 def _funnel(to_target: Vector, narrow: float) -> Vector:
     """Stay above a cone whose tip is the target, and rise before crossing when under it."""
-    across = np.linalg.norm(to_target[:2])
+    across = float(np.linalg.norm(to_target[:2]))
     rise = to_target[2] + np.clip(2 * (across - narrow), 0, CLEARANCE)
     pace = np.clip(1 - (rise - 0.015) / 0.03, 0, 1)
     flat = to_target[:2] * min(1, 1.5 * METRES / max(across, 1e-9))
