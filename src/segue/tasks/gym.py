@@ -114,7 +114,7 @@ def _bounds(space: Any) -> list[tuple[float, float, bool]]:
         low, high = space.low, space.high
     elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         count = space.n if isinstance(space, spaces.Discrete) else space.nvec
-        low, high = np.asarray(space.start), np.asarray(space.start + count - 1)
+        low, high = np.asarray(space.start), np.asarray(np.add(space.start, count) - 1)
     elif isinstance(space, spaces.MultiBinary):
         low, high = np.zeros(space.shape), np.ones(space.shape)
     else:

@@ -58,9 +58,9 @@ class Expert(nn.Module):
 
     def __init__(self, level: Level) -> None:
         super().__init__()
-        start, self.space = torch.tensor(level.observe(level.start(1))[0]), level.actions
-        self.actor, self.critic = _network(len(start), self.space.dim), _network(len(start), 1)
-        self.log_std = nn.Parameter(torch.full((self.space.dim,), -0.3))
+        start, self.least = torch.tensor(level.observe(level.start(1))[0]), level.least
+        self.actor, self.critic = _network(len(start), len(self.least)), _network(len(start), 1)
+        self.log_std = nn.Parameter(torch.full((len(self.least),), -0.3))
         self.register_buffer("mean", start)
         self.register_buffer("variance", torch.ones_like(start))
 
@@ -72,8 +72,7 @@ class Expert(nn.Module):
         return self.actor(self.scaled(state)) + self.log_std.exp() * torch.tensor(noise).float()
 
     def command(self, drawn: Tensor) -> NDArray[np.float32]:
-        low = np.asarray(self.space.low, np.float32)
-        return low + (1 - low) * (drawn.numpy().clip(-1, 1) + 1) / 2
+        return self.least + (1 - self.least) * (drawn.numpy().clip(-1, 1) + 1) / 2
 
     def log_likelihood(self, centre: Tensor, drawn: Tensor) -> Tensor:
         return (-0.5 * ((drawn - centre) / self.log_std.exp()) ** 2 - self.log_std).sum(-1)
@@ -113,7 +112,7 @@ class _Practice:
         expert, steps = self._expert, []
         for _ in range(DECISIONS):
             state = self._level.observe(self._engine.worlds)
-            drawn = expert.draw(state, generator.standard_normal((WORLDS, expert.space.dim)))
+            drawn = expert.draw(state, generator.standard_normal((WORLDS, len(expert.least))))
             steps.append((state, drawn, *self._advance(expert.command(drawn), hold, generator)))
         states, drawn, reward, ended = (
             torch.tensor(np.stack(column)).float() for column in zip(*steps, strict=True)

@@ -76,9 +76,13 @@ class Level:
         return self.bodies["active"] * self.bodies["inverse_mass"] > 0
 
     @cached_property
+    def least(self) -> NDArray[np.float32]:
+        """A motor runs from −1 to 1, and a thruster from 0."""
+        return np.where(self.controls < MOTORS, -1, 0).astype(np.float32)
+
+    @cached_property
     def actions(self) -> ActionSpace:
-        low = tuple(np.where(self.controls < MOTORS, -1.0, 0.0).tolist())
-        return ActionSpace(len(self.controls), "delta", low=low, high=1.0)
+        return ActionSpace(len(self.controls), "delta", low=tuple(self.least.tolist()), high=1.0)
 
     def start(self, count: int) -> Records:
         worlds = np.zeros(count, WORLD)
@@ -126,4 +130,5 @@ def load_level(name: str) -> Level:
     bodies["role"] *= bodies["active"]
     joints, thrusters = _records(state["joint"], JOINT), _records(state["thruster"], THRUSTER)
     rules = file["env_params"] | file["static_env_params"] | {"gravity": GRAVITY}
-    return Level(name, bodies, *(part[part["active"] > 0] for part in (joints, thrusters)), rules)
+    joints, thrusters = joints[joints["active"] > 0], thrusters[thrusters["active"] > 0]
+    return Level(name, bodies, joints, thrusters, rules)

@@ -34,8 +34,8 @@ PAIR = np.dtype(
 )
 CONTACT = impulses.CONTACT
 WOBBLE = 8e-6
-"""Starts differ by this many metres. On `trampoline`, rounding decides how the ball leaves its ramp,
-so a policy has to learn each way that the stock engine may take on some machine."""
+"""Starts differ by this many metres. On `trampoline`, rounding decides how the ball leaves its
+ramp, so a policy has to learn each way that the stock engine may take on some machine."""
 
 
 def _pairs(level: Level) -> Records:
@@ -65,8 +65,8 @@ def _pairs(level: Level) -> Records:
 
 class QuickEngine:
     def __init__(self, level: Level) -> None:
-        names = list(level.rules)
-        rules = np.rec.fromrecords([tuple(level.rules.values())], names=names)[0]
+        layout = [(name, type(value)) for name, value in level.rules.items()]
+        rules = np.array([tuple(level.rules.values())], layout)[0]
         self._level = level
         self._parts = level.bodies, _pairs(level), level.joints, level.thrusters, rules
 
@@ -81,8 +81,8 @@ class QuickEngine:
         return worlds
 
     def step(self, rows: NDArray[np.intp], actions: NDArray[Any]) -> NDArray[np.int8]:
-        controls, space = np.zeros((len(rows), CONTROLS)), self._level.actions
-        controls[:, self._level.controls] = np.clip(actions, space.low, space.high)
+        controls = np.zeros((len(rows), CONTROLS))
+        controls[:, self._level.controls] = np.clip(actions, self._level.least, 1)
         return _tick(self.worlds, rows, controls, *self._parts)
 
     def hold(self, actions: NDArray[Any], ticks: int) -> NDArray[np.int8]:

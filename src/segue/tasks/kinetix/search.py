@@ -24,7 +24,7 @@ def find_waypoints(level: Level, seed: int, routes: int = 64, rounds: int = 600)
     generator, engine = np.random.default_rng(seed), QuickEngine(level)
     engine.reset(range(SCOUTS))
     start = engine.starts([seed])
-    paths = {_cells(level, start)[0]: (start,)}
+    paths: dict[bytes, tuple[Records, ...]] = {_cells(level, start)[0]: (start,)}
     promise = dict.fromkeys(paths, 1.0)
     found = [start]
     for _ in range(rounds):

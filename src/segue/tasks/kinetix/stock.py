@@ -1,5 +1,6 @@
 """Kinetix's own engine, unchanged. Every reported figure comes from it."""
 
+import logging
 import os
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -22,6 +23,7 @@ def _jax() -> Any:
     os.environ.setdefault("PJRT_NPROC", "1")
     os.environ.setdefault("JAX_PLATFORMS", "cpu")
     os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "false")
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # Kinetix imports wandb
     with needs_extra("kinetix"):
         import jax
     return jax
@@ -31,6 +33,7 @@ def _jax() -> Any:
 def _start(name: str) -> tuple[Any, Callable[..., Any]]:
     """A level's first state, as Kinetix reads it, and the step of a block of such states."""
     jax = _jax()
+    logging.getLogger("absl").setLevel(logging.ERROR)  # a profiler that Kinetix imports complains
     with needs_extra("kinetix"):
         from kinetix.util.saving import load_from_json_file
     state, static, params = load_from_json_file(str(level_file(name).resolve()))
