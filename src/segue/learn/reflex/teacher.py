@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from segue.control.guard import Guard
 from segue.core.observation import conform
 from segue.core.policy import Observation, Policy, Prefix, Request, predict_all
 from segue.core.spec import Rows
@@ -48,16 +49,16 @@ class Teacher:
     pull: float
 
     def lesson(self, moments: Sequence[Moment], generator: np.random.Generator) -> Lesson:
-        """A moment whose label is not finite is left out."""
+        """A moment whose label is not finite, or has diverged, is left out."""
         space = self.policy.spec.actions
         labels = self.label(moments, generator.integers(2**32, size=len(moments)).tolist())
         streams = {
             "inputs": np.array([moment.inputs for moment in moments]),
-            "planned": np.array([moment.plan[0] for moment in moments], np.float32),
-            "label": np.clip(labels, space.lower, space.upper).astype(np.float32),
+            "planned": np.array([moment.plan[0] for moment in moments]),
+            "label": np.clip(labels, space.lower, space.upper),
         }
-        usable = np.isfinite(labels).all(axis=1)
-        return {name: stream[usable] for name, stream in streams.items()}
+        usable = Guard(self.policy.spec).usable(labels[:, None])
+        return {name: stream[usable].astype(np.float32) for name, stream in streams.items()}
 
     def label(self, moments: Sequence[Moment], seeds: Sequence[int]) -> NDArray[np.float64]:
         spec = self.policy.spec
@@ -73,9 +74,11 @@ class Teacher:
     def _prefix(self, plan: Rows) -> Prefix | None:
         if not self.pull:
             return None
+        if not self.policy.spec.inpaints:  # choosing a sample cannot drag its first row
+            return Prefix(plan, np.ones(len(plan)), delay=0)
         weights = self.pull * np.minimum(np.arange(len(plan)) / RAMP, 1)
         # A policy that was trained on clean prefixes reads the weights only past its own delays.
-        pinned = getattr(self.policy, "max_delay", 0)
+        pinned = getattr(self.policy, "max_delay", None) or 0
         return Prefix(plan, weights, pinned and pinned + 1)
 
 
