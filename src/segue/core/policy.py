@@ -75,7 +75,8 @@ class Policy(Protocol):
 
     It may also have `predict_batch(requests)`, which gives `(len(requests), horizon, dim)`; a
     `name`; `close()`; `timing`, the milliseconds that its last call spent by phase (`encode`,
-    `network`, `queue`, `inference`); a `fingerprint` (a hash of its weights); and a `reflex`.
+    `network`, `queue`, `inference`); a `fingerprint` (a hash of its weights); a `reflex`; and, if
+    it was trained on clean prefixes, the `max_delay` up to which it ignores their weights.
     """
 
     @property

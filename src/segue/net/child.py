@@ -70,6 +70,7 @@ class Isolated:
         self.name, self.spec = self._remote.name, self._remote.spec
         self.fingerprint = getattr(self._remote, "fingerprint", "")
         self.reflex = getattr(self._remote, "reflex", None)
+        self.max_delay = getattr(self._remote, "max_delay", 0)
 
     def _await_url(self, source: str, order: bytes) -> str:
         assert self.process.stdin is not None and self.process.stdout is not None

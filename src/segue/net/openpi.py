@@ -45,6 +45,10 @@ class WebSocketPolicy(StreamRemote):
     def fingerprint(self) -> str:
         return self._hello.weights if self._hello else ""
 
+    @property
+    def max_delay(self) -> int:
+        return self._hello.max_delay if self._hello else 0
+
     @cached_property
     def reflex(self) -> Reflex | None:
         """The one that the server had when it was first greeted."""

@@ -28,6 +28,7 @@ class Hello(msgspec.Struct, frozen=True):
         probe: The first and last rows of its answer while warming up, if it gave the same twice.
         weights: The policy's own fingerprint, if it has one.
         reflex: Its reflex, encoded.
+        max_delay: For training-time RTC, the delay up to which it ignores a prefix's weights.
     """
 
     name: str
@@ -37,6 +38,7 @@ class Hello(msgspec.Struct, frozen=True):
     version: int = VERSION
     weights: str = ""
     reflex: bytes = b""
+    max_delay: int = 0
 
     def matches(self, other: "Hello") -> bool:
         """Whether both are one policy, allowing for the rounding of another processor."""

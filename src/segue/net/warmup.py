@@ -52,7 +52,8 @@ def warm_up(policy: Policy, source: str, max_batch: int) -> Hello:
     digest = hashlib.sha256(fingerprint.encode()).hexdigest()
     weights = str(getattr(policy, "fingerprint", ""))
     reflex = reflex_of(policy).encode() if getattr(policy, "reflex", None) else b""
-    return Hello(name, policy.spec, digest, probe, weights=weights, reflex=reflex)
+    pins = int(getattr(policy, "max_delay", None) or 0)
+    return Hello(name, policy.spec, digest, probe, weights=weights, reflex=reflex, max_delay=pins)
 
 
 def _exercise(policy: Policy, plain: Request, max_batch: int) -> list[float] | None:
