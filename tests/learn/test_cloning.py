@@ -69,6 +69,14 @@ def test_fine_tuning_starts_from_the_earlier_policy_and_keeps_its_network(tmp_pa
         clone(Dataset(tmp_path / "faster"), tmp_path / "x", Cloning(held_out=0), barely, start)
 
 
+@pytest.mark.parametrize(("asked", "passes"), [(None, 4), (10, 10)])
+def test_fine_tuning_keeps_the_passes_unless_others_are_asked_for(tmp_path, data, asked, passes):
+    clone(data, tmp_path / "base", TINY, Training(steps=1))
+    settings = Cloning(passes=asked, held_out=0)
+    clone(data, tmp_path / "tuned", settings, Training(steps=1), tmp_path / "base")
+    assert load_policy(tmp_path / "tuned")[0].steps == passes
+
+
 def test_scales_come_from_the_training_episodes_alone(tmp_path, data):
     policy, _ = clone(data, tmp_path / "run", replace(TINY, held_out=0.5), Training(steps=1))
     speeds, scale = data.split(0.5)[0].column("speed"), policy.normalization.observations["speed"]

@@ -30,6 +30,7 @@ with needs_extra("train"):
 
 STRUCTURE = ("model", "width", "depth", "sampler", "horizon", "history", "relative_to")
 """The settings that fine-tuning cannot change."""
+PASSES = 10
 SAMPLE_BATCHES = 32
 """The batches from which scales and the validation loss are estimated."""
 
@@ -46,7 +47,7 @@ class Recipe:
     """A hash of the weights that were fine-tuned."""
 
     def build(self, model: Any = None) -> GenerativePolicy:
-        settings = self.policy
+        settings, passes = self.policy, self.policy.passes or PASSES
         if model is None:
             config = ModelConfig(settings.model, settings.width, settings.depth)
             model = config.build(self.spec, prefixed=bool(settings.max_delay))
@@ -56,9 +57,9 @@ class Recipe:
             "max_delay": settings.max_delay or 0,
         }
         if settings.sampler == "flow":
-            return FlowPolicy(model, self.spec, settings.passes, **units)
+            return FlowPolicy(model, self.spec, passes, **units)
         # Predicting the sample stays accurate with few passes, where predicting noise does not.
-        return DiffusionPolicy(model, self.spec, settings.passes, predicts="sample", **units)
+        return DiffusionPolicy(model, self.spec, passes, predicts="sample", **units)
 
 
 def clone(
@@ -76,6 +77,7 @@ def clone(
     base, kept = (None, {}) if start is None else load_policy(start)
     if base is not None:
         settings = _inheriting(settings, kept["policy"], start)
+    settings = replace(settings, passes=settings.passes or PASSES)
     spec, device = spec_of(data, settings.horizon, settings.history), find_device(training.device)
     seen, held = data.split(settings.held_out) if settings.held_out else (data, None)
     recipe = Recipe(data.fingerprint, settings, spec, Normalization())

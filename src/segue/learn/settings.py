@@ -63,8 +63,9 @@ class Cloning:
     """Blocks, or a U-Net's levels."""
     sampler: Literal["flow", "diffusion"] = "flow"
     """Flow matching, or diffusion sampled by DDIM."""
-    passes: int = 10
-    """Network passes for one chunk. With few, RTC more often fails to keep a chunk on its route."""
+    passes: int | None = None
+    """Network passes for one chunk: by default 10, or those of the policy that is fine-tuned. With
+    few, RTC more often fails to keep a chunk on its route."""
     horizon: int = 32
     """Actions in a chunk."""
     history: int = 1
@@ -82,9 +83,9 @@ class Cloning:
 
     def __post_init__(self) -> None:
         check_int("batch", self.batch)
-        check_int("passes", self.passes)
-        if self.max_delay is not None:
-            check_int("max_delay", self.max_delay)
+        for name in ("passes", "max_delay"):
+            if (value := getattr(self, name)) is not None:
+                check_int(name, value)
         check_positive("jitter", self.jitter, or_zero=True)
         if not 0 <= self.held_out < 1:
             raise ConfigError(f"held_out must be at least 0 and below 1, not {self.held_out}.")
