@@ -1,7 +1,9 @@
 """`segue.load`: from a name, a folder, a factory or a URL to a policy."""
 
 import os
+import re
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,13 +24,19 @@ def load(source: str | os.PathLike[str], *, isolate: bool = False, **options: An
         source: A shipped name wins over a folder of the same name; write `./demo` for the folder.
         isolate: Run a local policy in a child process, so that it cannot hold this one's GIL.
         options: For the bundle (`threads`), the factory, or the client (`hz`, `kind`, …).
-            `reflex` is the path of one that `segue distil` made for this policy.
+            `reflex` is one that `segue distil` made for this policy, or its path.
     """
     if (reflex := options.pop("reflex", None)) is not None:
         from segue.reflex import Reflex, attach
 
-        own = Reflex.load(reflex)  # first, since a policy may take minutes to load
-        return attach(load(source, isolate=isolate, **options), own)
+        # First, since a policy may take minutes to load.
+        own = reflex if isinstance(reflex, Reflex) else Reflex.load(reflex)
+        policy = load(source, isolate=isolate, **options)
+        with ExitStack() as if_refused:
+            if_refused.callback(getattr(policy, "close", lambda: None))
+            attach(policy, own)
+            if_refused.pop_all()
+        return policy
     check_flag("isolate", isolate)
     name = os.fspath(source)
     if "://" in name:
@@ -53,8 +61,9 @@ def load(source: str | os.PathLike[str], *, isolate: bool = False, **options: An
         return call_with(partial(open_checkpoint, path), f"The checkpoint {name!r}", options)
     if ":" in name:
         return check_policy(call_with(import_object(name), name, options))
+    shipped = dict.fromkeys(re.sub("/.*", "/LEVEL", each) for each in _shipped())
     raise ConfigError(
-        f"No policy {name!r}. Give a bundle folder, a shipped policy ({', '.join(_shipped())}), "
+        f"No policy {name!r}. Give a bundle folder, a shipped policy ({', '.join(shipped)}), "
         "a checkpoint, package.module:factory, lerobot:CHECKPOINT or a server's URL."
     )
 
@@ -76,7 +85,8 @@ def policy_for(task: str, given: str | None = None) -> str:
         if shipped := next((name for name in names if name in _shipped()), given):
             return shipped
         raise ConfigError(f"No policy ships for {task!r}. Give one with --policy.")
-    folder = bundle_folder(given)
+    ships = any(name.startswith(f"{given}/") for name in _shipped())
+    folder = SHIPPED / given if ships else bundle_folder(given)
     if not (rest and folder) or (folder / MANIFEST).exists():
         return given
     for own in (folder / task, folder.joinpath(*rest), folder / rest[-1]):

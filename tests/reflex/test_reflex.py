@@ -50,6 +50,29 @@ def test_one_made_for_other_weights_of_the_same_shape_is_refused():
         attach(demo, reflex)
 
 
+def test_a_policy_is_closed_if_its_reflex_is_refused_and_only_then(monkeypatch):
+    closed, reflex = [], echo(Follower()).reflex
+    monkeypatch.setattr(Follower, "close", lambda self: closed.append(self.gain), raising=False)
+    assert segue.load("tests.reflex.made:Follower", reflex=reflex).reflex is reflex
+    with pytest.raises(segue.ConfigError, match="made for another policy"):
+        segue.load("tests.reflex.made:Follower", reflex=reflex, gain=2)
+    assert closed == [2]
+
+
+def test_the_strategys_flag_given_to_load_is_named():
+    with pytest.raises(segue.ConfigError, match=r"RTC\(reflex=True\)"):
+        segue.load("demo", reflex=True)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("broken", [np.nan, np.inf])
+def test_a_failed_sensor_turns_it_off_even_if_it_never_moved_in_training(broken):
+    reflex, inputs = echo(Follower()).reflex, np.full((2, 10), 0.5, np.float32)
+    inputs[1, 3] = broken
+    assert reflex.propose(inputs, np.zeros((2, 2)))[:, 0] == pytest.approx([0.5, 0])
+    assert [reflex.propose(each, np.zeros(2))[0] for each in inputs] == pytest.approx([0.5, 0])
+
+
 def test_it_reads_no_image():
     camera = {"camera": segue.Feature((4, 4, 3), image=True)}
     assert echo(Follower(observations=SEEN | camera)).reflex.view.sizes == {"state": 1}

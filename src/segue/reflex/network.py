@@ -70,6 +70,8 @@ class Reflex:
     def propose(self, inputs: Floats, planned: Rows) -> Rows:
         """The correction, not yet bounded. It is zero where an input is unfamiliar or NaN."""
         x = (inputs.take(self.columns, axis=-1) - self.centre) * self.gain
+        if x.shape != inputs.shape:  # a sensor that it does not read may be the one that failed
+            x[~np.isfinite(inputs).all(axis=-1)] = np.nan
         if np.maximum.reduce(np.abs(x), axis=None) <= FAMILIAR:
             return self._correction(x, planned)
         familiar = (np.abs(x) <= FAMILIAR).all(axis=-1, keepdims=True)
@@ -120,7 +122,13 @@ class Reflex:
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Reflex":
         """Read a file, or the one in a folder that `segue distil` wrote."""
-        file = Path(path, FILE) if Path(path).is_dir() else Path(path)
+        if not isinstance(path, str | os.PathLike):
+            raise ConfigError(
+                f"A reflex is loaded from the path that segue distil wrote, not from {path!r:.40}. "
+                "To use the one that a policy has, pass segue.RTC(reflex=True) to the executor."
+            )
+        if (file := Path(path).expanduser()).is_dir():
+            file /= FILE
         if not file.is_file():
             raise ConfigError(f"There is no reflex at {file}. segue distil makes one.")
         return Reflex.decode(file.read_bytes(), str(file))
