@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -7,11 +8,13 @@ import pytest
 import segue
 from segue.bench.rollout import play_batch, record_episode
 from segue.cli import main
+from segue.learn.reflex import distillation
 from segue.learn.reflex.distillation import distil
 from segue.learn.reflex.settings import Distilling
-from segue.learn.reflex.teacher import Teacher
+from segue.learn.reflex.teacher import Moment, Teacher
 from segue.learn.reflex.traces import read_lesson
 from segue.reflex import View, attach
+from tests.net.rigs import hosted
 from tests.reflex.made import SEEN, Chase, Follower, inpainting, state
 
 SMALL = Distilling(rounds=1, episodes=4, delays=(1, 3), width=16, updates=160)
@@ -51,6 +54,42 @@ def test_a_policy_that_cannot_inpaint_is_labelled_by_its_nearest_sample(tmp_path
     assert np.mean(abs(lesson["label"] - lesson["planned"]).max(axis=1) <= 2) > 0.9
 
 
+class Pinning(Follower):
+    """As after training-time RTC: within its delay, it sees only the committed rows."""
+
+    max_delay = 3
+
+    def predict(self, request):
+        unseen = request.prefix and request.prefix.delay == 0
+        return super().predict(replace(request, prefix=None) if unseen else request)
+
+
+def moments(values):
+    return [Moment(state(each), 1, np.full((8, 2), 3.0), np.zeros(1, "f4")) for each in values]
+
+
+def test_labels_keep_to_the_plan_when_training_time_rtc_is_behind_a_server(monkeypatch):
+    monkeypatch.delenv("SEGUE_API_KEY", raising=False)
+    with hosted(Pinning(inpaints=True)) as server:
+        remote = segue.load(server.url, timeout=60)
+        lesson = Teacher(remote, 0.2).lesson(moments([0] * 16), np.random.default_rng(0))
+        remote.close()
+    assert lesson["label"].tolist() == [[0, 3]] * 16
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_answer_that_has_diverged_is_no_label():
+    asked = moments([1, 1e12, 1e300, np.nan, 2])
+    lesson = Teacher(inpainting(), 0.2).lesson(asked, np.random.default_rng(0))
+    assert lesson["label"][:, 0].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("wrong", [{"bound": 0.1}, {"bound": (1e39,)}, {"delays": 2}])
+def test_settings_that_could_not_be_used_are_refused(wrong):
+    with pytest.raises(segue.ConfigError, match=next(iter(wrong))):
+        Distilling(**wrong)
+
+
 class Dying(Follower):
     left = -1
 
@@ -76,6 +115,29 @@ def test_a_run_that_is_killed_goes_on_to_the_same_reflex(tmp_path):
     assert not hasattr(whole, "reflex")
     other = distil(killed, tmp_path / "killed", task=Chase(), settings=replace(SMALL, pull=0))
     assert other.bound.max() > 6  # labelled afresh, and with no pull it changes sides
+
+
+def test_a_trace_is_labelled_once_whatever_the_bound_and_the_other_traces(tmp_path):
+    policy, quick = inpainting(), replace(SMALL, updates=1)
+    traces = recorded(tmp_path, policy, segue.RTC(), 5)
+    first = distil(policy, tmp_path / "work", traces=traces[:4], settings=quick)
+    policy.calls = 0
+    more = distil(policy, tmp_path / "work", traces=tmp_path, settings=replace(quick, bound=(9,)))
+    assert 0 < more.info["examples"] - first.info["examples"] <= policy.calls < 50
+    assert more.bound.tolist() == [9, 9]
+
+
+def test_labels_are_not_reused_once_the_task_or_the_limits_have_changed(tmp_path):
+    def made(policy, **changed):
+        task = Chase()
+        vars(task).update(changed)
+        return distil(policy, tmp_path, task=task, settings=replace(SMALL, rounds=0, updates=1))
+
+    assert made(inpainting()).bound[0] > 1
+    assert made(Follower(inpaints=True, low=-0.25, high=0.25)).bound[0] <= 0.5
+    for change in ({"max_steps": 30}, {"fingerprint": "edited"}):
+        made(policy := inpainting(), **change)
+        assert policy.calls > 100
 
 
 class Watching(Follower):
@@ -128,6 +190,28 @@ def test_the_command_copies_a_bundle_and_adds_the_reflex(tmp_path):
     assert mine.reflex.bound.tolist() == [0.25, 0.25]
 
 
+QUICK = "--task demo --rounds 0 --episodes 1 --delays 9 --updates 2".split()  # noqa: SIM905
+
+
+def test_the_next_command_names_the_copy_and_not_the_shipped_policy(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    main(["distil", "demo", "--out", "demo", *QUICK])
+    assert "segue run ./demo " in capsys.readouterr().out
+
+
+def test_a_bundle_that_is_exported_meanwhile_is_not_overwritten(tmp_path, monkeypatch):
+    out, other = tmp_path / "mine", segue.load("pusht").bundle
+
+    def overtaken(policy, *_, **__):
+        shutil.copytree(other.folder, out, dirs_exist_ok=True)
+        return policy.reflex
+
+    monkeypatch.setattr(distillation, "distil", overtaken)
+    with pytest.raises(SystemExit, match="2"):
+        main(["distil", "demo", "--out", str(out), *QUICK])
+    assert segue.load(out).fingerprint == other.fingerprint
+
+
 def test_mistakes_are_named_before_anything_is_lost(tmp_path, capsys):
     (tmp_path / "taken").mkdir()
     (tmp_path / "taken" / "notes").write_text("mine")
@@ -140,6 +224,7 @@ def test_mistakes_are_named_before_anything_is_lost(tmp_path, capsys):
         "no .mcap": ["demo", "--traces", tmp_path / "taken"],
         "bound must be": ["demo", "--task", "demo", "--bound", 1, 2, 3],
         "something other": ["demo", "--task", "demo", "--out", tmp_path / "taken"],
+        "--work outside": ["demo", *QUICK, "--out", tmp_path / "a", "--work", tmp_path / "a/work"],
     }
     for number, (message, (policy, *words)) in enumerate(cases.items()):
         with pytest.raises(SystemExit, match="2"):

@@ -1,7 +1,6 @@
 """What defines a cell, and playing it in whichever process it is given to."""
 
 import hashlib
-import inspect
 import platform
 import re
 from collections.abc import Mapping, Sequence
@@ -20,6 +19,7 @@ from segue.core.checks import check_int, check_positive
 from segue.core.errors import ConfigError
 from segue.core.plugins import import_object
 from segue.core.policy import Policy
+from segue.core.sources import own_code
 from segue.core.task import Task
 from segue.loading import bundle_folder, load
 from segue.strategies import parse_strategy
@@ -129,11 +129,11 @@ def keys_of(jobs: Sequence[Job]) -> list[str]:
         weights = weights, first.policy, first_commands(task, policy, first.seeds[0]).tobytes()
     factories = [import_object(name) for name in (first.task, first.policy) if _is_factory(name)]
     shared = [version("segue"), first.task, world, task.max_steps, weights, first.options]
-    shared += [repr(policy.spec), _own_code(type(task), type(policy), *factories)]
+    shared += [repr(policy.spec), own_code(type(task), type(policy), *factories)]
     return [
         _digest(
             shared,
-            [job.strategy, strategy.settings(policy.spec), _own_code(type(strategy))],
+            [job.strategy, strategy.settings(policy.spec), own_code(type(strategy))],
             reflex if strategy.settings(policy.spec).get("reflex") else None,
             [job.delay, list(map(int, job.seeds)), job.wall and (job.wall, platform.node())],
         )
@@ -143,14 +143,6 @@ def keys_of(jobs: Sequence[Job]) -> list[str]:
 
 def _is_factory(name: str) -> bool:
     return bool(re.fullmatch(r"(?!gym:|lerobot:)[\w.]+:\w+", name)) and not Path(name).exists()
-
-
-def _own_code(*objects: Any) -> list[bytes]:
-    """The source files of a user's classes and factories. Segue's version stands for its own."""
-    modules = [inspect.getmodule(each) for each in objects]
-    own = [module for module in modules if module and not module.__name__.startswith("segue.")]
-    files = [Path(getattr(module, "__file__", None) or "") for module in own]
-    return [hashlib.sha256(file.read_bytes()).digest() for file in files if file.is_file()]
 
 
 def _digest(*parts: Any) -> str:

@@ -29,31 +29,33 @@ def main(
         work: The folder for labels and checkpoints. By default, OUT.work.
     """
     from segue.bench.rollout import check_fit
-    from segue.bundle import KIND, BundlePolicy
-    from segue.bundle.folder import MANIFEST, REFLEX, read_bundle, write_with_reflex
+    from segue.bundle import BundlePolicy
+    from segue.bundle.folder import MANIFEST, REFLEX, write_with_reflex
     from segue.learn.reflex.distillation import distil
+    from segue.learn.reflex.traces import find_traces
+    from segue.loading import bundle_folder
     from segue.tasks import make_task
 
-    files = [file for path in traces for file in _traces_in(path)]
+    files, work = find_traces(traces), work or Path(f"{out.resolve()}.work")
     world = make_task(task) if task else None
     with options.open(policy) as loaded:
         if world:
             check_fit(world, loaded)
         bundle = loaded.bundle if isinstance(loaded, BundlePolicy) else None
-        taken = out.is_file() or any(out.glob("*"))
-        own = (out / MANIFEST).exists() and read_bundle(out, KIND).fingerprint
-        if bundle and taken and own != bundle.fingerprint:
-            raise ConfigError(f"{out} holds something other than {policy}. Choose another --out.")
-        if own and not bundle:
-            raise ConfigError(f"{out} is a bundle. Name it as the policy, or choose another --out.")
+        fingerprint = bundle.fingerprint if bundle else None
+        _check_out(out, policy, fingerprint)
+        inside = work.resolve().is_relative_to(out.resolve())
+        if bundle and inside and not (out / MANIFEST).exists():
+            raise ConfigError(f"{out} is to be a new bundle. Choose a --work outside it.")
         check_writable(out / REFLEX)
-        work = work or Path(f"{out.resolve()}.work")
         reflex = distil(loaded, work, task=world, traces=files, settings=settings)
+    _check_out(out, policy, fingerprint)  # an export may have landed there meanwhile
     if bundle:
         write_with_reflex(bundle, reflex.encode(), out)
     else:
         reflex.save(out / REFLEX)
-    source = out if bundle else f"{policy} --reflex {out}"
+    folder = out if bundle_folder(str(out)) == out else f"./{out}"  # a shipped name would win
+    source = folder if bundle else f"{policy} --reflex {out}"
     bound = ", ".join(f"{each:.3g}" for each in reflex.bound)
     print(f"Wrote {out}, from {reflex.info['examples']} labels. Largest corrections: {bound}")
     print(
@@ -61,7 +63,16 @@ def main(
     )
 
 
-def _traces_in(path: Path) -> list[Path]:
-    if not (files := sorted(path.rglob("*.mcap")) if path.is_dir() else [path]):
-        raise ConfigError(f"The folder {path} holds no .mcap trace.")
-    return files
+def _check_out(out: Path, policy: str, fingerprint: str | None) -> None:
+    """`fingerprint` is that of the policy's bundle, if it is one."""
+    from segue.bundle import KIND
+    from segue.bundle.folder import MANIFEST, read_bundle
+
+    taken = out.is_file() or any(out.glob("*"))
+    own = (out / MANIFEST).exists() and read_bundle(out, KIND).fingerprint
+    if fingerprint and taken and own != fingerprint:
+        raise ConfigError(f"{out} holds something other than {policy}. Choose another --out.")
+    if own and not fingerprint:
+        raise ConfigError(
+            f"{out} is a bundle. Name it as the policy, without --isolate, or choose another --out."
+        )

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -11,13 +12,14 @@ import numpy as np
 from segue.control.executor import default_strategy
 from segue.core.errors import ConfigError
 from segue.core.policy import Policy, derive_seed
+from segue.core.sources import own_code
 from segue.core.task import Task
 from segue.learn.progress import progress_bar
 from segue.learn.reflex.fitting import fit
 from segue.learn.reflex.rollouts import roll_out
 from segue.learn.reflex.settings import Distilling
 from segue.learn.reflex.teacher import Lesson, Teacher, join
-from segue.learn.reflex.traces import read_lesson
+from segue.learn.reflex.traces import find_traces, read_lesson
 from segue.learn.shards import SUFFIX, DatasetWriter, Shard
 from segue.reflex import Identity, Reflex, View
 from segue.strategies import parse_strategy
@@ -33,7 +35,7 @@ def distil(
     work: str | Path,
     *,
     task: Task | None = None,
-    traces: Sequence[str | Path] = (),
+    traces: str | Path | Sequence[str | Path] = (),
     settings: Distilling | None = None,
     view: View | None = None,
     teacher: Teacher | None = None,
@@ -42,7 +44,8 @@ def distil(
 
     Args:
         work: A folder for the labels and checkpoints. The same call again goes on from there,
-            and any other starts afresh beside it.
+            and any other starts afresh beside it, but for the labels of traces that still hold.
+        traces: Files, or folders of them.
         view: With `teacher`, what the ablations change.
     """
     spec, settings = policy.spec, settings or Distilling()
@@ -52,27 +55,34 @@ def distil(
         raise ConfigError("Give recorded runs (--traces), a task to play (--task), or both.")
     if len(settings.bound) not in (0, 1, spec.actions.dim):
         raise ConfigError(f"bound must be one number or {spec.actions.dim}, not {settings.bound}.")
+    files = {_digest(path.read_bytes()): path for path in find_traces(traces)}
     made_for = Identity.of(policy)
-    files = {_digest(Path(path).read_bytes()): path for path in traces}
-    source = {
-        "policy": made_for,
-        "task": task and task.name,
-        "traces": sorted(files),
+    labelling = {
+        "policy": [made_for, spec, own_code(type(policy))],
+        # With only a name to go by, other traces are the one sign of other weights.
+        "traces": [] if made_for.fingerprint or made_for.probe else sorted(files),
         "view": type(view).__name__,
         "teacher": type(teacher).__name__,
+        **{name: getattr(settings, name) for name in ("pull", "stride", "seed")},
+    }
+    world = task and [task.name, task.max_steps, getattr(task, "fingerprint", None)]
+    source = labelling | {
+        "task": [world, own_code(type(task), type(strategy))],
+        "traces": sorted(files),
         **{name: value for name, value in vars(settings).items() if name != "rounds"},
     }
-    work = Path(work, _digest(msgspec.json.encode(source)))
-    writer = DatasetWriter(work, source)
+    own = _writer(work, source)
     rounds, lessons, reflex = settings.rounds if task else 0, [], None
     for number in range(rounds + 1):
         jobs: dict[str, Callable[[], Lesson]] = {}
         if task is None or (files and not number):
+            writer = _writer(work, labelling)
             for name, path in sorted(files.items()):
                 seed = derive_seed(settings.seed, int(name, 16))
-                read = partial(read_lesson, Path(path), teacher, view, settings.stride, seed)
+                read = partial(read_lesson, path, teacher, view, settings.stride, seed)
                 jobs[f"trace-{name}"] = read
         else:
+            writer = own
             play = partial(roll_out, task, teacher, view, strategy, reflex)
             for place, delay in enumerate(settings.delays_for(spec)):
                 generator = np.random.default_rng([settings.seed, number, place])
@@ -86,10 +96,16 @@ def distil(
                 "which a plan is at least one tick old."
             )
         steps = settings.updates if number == rounds else max(1, settings.updates // 4)
-        checkpoint = work / f"round-{number}-{steps}.ckpt"
+        checkpoint = own.folder / f"round-{number}-{steps}.ckpt"
         reflex = fit(lesson, made_for, view, spec.actions, settings, steps, checkpoint)
     assert reflex is not None
     return reflex
+
+
+def _writer(work: str | Path, source: dict[str, Any]) -> DatasetWriter:
+    """The folder of what depends on `source` and nothing else."""
+    plain = msgspec.to_builtins(source, enc_hook=repr)
+    return DatasetWriter(Path(work, _digest(msgspec.json.encode(plain))), plain)
 
 
 def _digest(content: bytes) -> str:

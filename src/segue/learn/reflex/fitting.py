@@ -6,6 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from segue.core.errors import needs_extra
 from segue.core.spec import ActionSpace
@@ -99,5 +100,5 @@ def fit(
     )
 
 
-def _plain(array: Floats) -> Floats:
+def _plain(array: ArrayLike) -> Floats:
     return np.array(array, np.float32, order="C")

@@ -44,8 +44,8 @@ def roll_out(
             senses.see(observation)
             sensed.extend([view.sense(observation, batch)] * (1 if sensed else view.memory))
             plan, age = run.plan or (action, 0)
-            chosen = np.flatnonzero(running & (generator.integers(stride, size=batch) == 0))
-            if age and len(chosen):
+            drawn = generator.integers(stride, size=batch) == 0
+            if age and (chosen := np.flatnonzero(running & drawn).tolist()):
                 seen, inputs = senses.capture(observation, None), view.inputs(sensed, plan, age)
                 moments = [Moment(episode(seen, i), tick, plan[i], inputs[i], i) for i in chosen]
                 lessons.append(teacher.lesson(moments, generator))

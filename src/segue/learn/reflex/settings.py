@@ -4,7 +4,11 @@ import math
 from dataclasses import dataclass
 
 from segue.core.checks import check_int, check_positive
+from segue.core.errors import ConfigError
 from segue.core.spec import Spec
+
+LARGEST_BOUND = 1e38
+"""A reflex's file holds float32."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +43,15 @@ class Distilling:
         check_int("rounds", self.rounds, 0)
         check_int("seed", self.seed, 0, 2**63 - 1)
         check_positive("pull", self.pull, or_zero=True)
+        for name in ("delays", "bound"):
+            if not isinstance(value := getattr(self, name), tuple | list):
+                raise ConfigError(f"{name} must be a tuple, such as (1,), not {value!r}.")
         for delay in self.delays:
             check_int("Each delay", delay, 0)
         for bound in self.bound:
             check_positive("Each bound", bound, or_zero=True)
+            if bound > LARGEST_BOUND:
+                raise ConfigError(f"Each bound must be at most {LARGEST_BOUND:g}, not {bound:g}.")
 
     def delays_for(self, spec: Spec) -> tuple[int, ...]:
         usual = {1, *(math.ceil(eighths * spec.horizon / 8) for eighths in (2, 3, 4))}

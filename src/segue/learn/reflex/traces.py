@@ -3,7 +3,7 @@
 import io
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,6 +29,16 @@ class Chunk(NamedTuple):
     rows: Rows
 
 
+def find_traces(given: str | Path | Sequence[str | Path]) -> list[Path]:
+    """The files that are named, and those in the folders that are."""
+    found = []
+    for path in map(Path, [given] if isinstance(given, str | Path) else given):
+        if not (files := sorted(path.rglob("*.mcap")) if path.is_dir() else [path]):
+            raise ConfigError(f"The folder {path} holds no .mcap trace.")
+        found += files
+    return found
+
+
 def read_lesson(path: Path, teacher: Teacher, view: View, stride: int, seed: int) -> Lesson:
     trace, spec = read_trace(path), teacher.policy.spec
     _check(trace, spec, path)
@@ -47,7 +57,7 @@ def _check(trace: Trace, spec: Spec, path: Path) -> None:
             f"{path} was recorded with (hz, horizon, dim) = {theirs}, but the policy has {ours}."
         )
     for key, size in View.of(spec).sizes.items():
-        if len(trace.step) and np.shape(trace.observations.get(key))[1:] != (size,):
+        if len(trace.step) and np.shape(trace.observations.get(key, ()))[1:] != (size,):
             raise ConfigError(f"{path} lacks the observation {key!r} of {size} numbers.")
     if _cameras(spec) and (spec.history > 1 or not trace.pictures):
         raise ConfigError(
