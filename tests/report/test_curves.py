@@ -3,6 +3,7 @@ import json
 import pytest
 from PIL import Image
 
+from segue import ConfigError
 from segue.cli import main
 from segue.report.series import Line, Point, panels, read_table
 
@@ -50,10 +51,31 @@ def test_wall_clock_is_drawn_against_the_delay_that_was_added(tmp_path):
     assert [(point.x, point.y) for point in points.values()] == [(0, 50), (200, 50)]
 
 
+def test_file_with_no_added_delay_shares_the_axis_of_one_with_some(tmp_path):
+    rows = [row(delay=3, clock="wall", extra_delay_s=extra) for extra in (0.0, 0.2)]
+    tables = [read_table(saved(tmp_path / "r", [each])) for each in rows]
+    (points,) = panels(tables, "delay", "success_rate")["levels/a"].values()
+    assert list(points) == [0, 200]
+    (points,) = panels(tables[:1], "delay", "success_rate")["levels/a"].values()
+    assert list(points) == [3]
+
+
+def test_policies_whose_folders_have_one_name_keep_their_own_lines(tmp_path):
+    names = ["old/bundle", "new/bundle"]
+    tables = [read_table(saved(tmp_path / "r", [row()], policy=name)) for name in names]
+    assert [line.source for line in panels(tables, "delay", "success_rate")["levels/a"]] == names
+
+
+def test_rows_with_other_settings_never_pass_for_one_point(tmp_path):
+    table = read_table(saved(tmp_path / "r", [row(settings={"every": n}) for n in (1, 4)]))
+    with pytest.raises(ConfigError, match="--x every"):
+        panels([table], "delay", "success_rate")
+
+
 def test_figure_has_the_mean_each_task_the_reference_and_users_text(tmp_path):
     rows = [row(f"levels/{name}", delay=delay) for name in ("a", "$x_{$") for delay in (0, 4)]
     results = saved(tmp_path / "r.json", rows, means=[row("levels", tasks=2)])
-    published = [{"task": "levels", "strategy": "rtc", "delay": 4, "success_rate": 0.6}]
+    published = [{"task": " Levels ", "strategy": "rtc", "delay": 4, "success_rate": 0.6}]
     reference = saved(tmp_path / "p.json", published, source="The paper")
     words = ["plot", str(results), "--reference", str(reference), "--strategies", "rtc"]
     for name in ("a.svg", "b.svg", "c.PNG"):
@@ -76,12 +98,14 @@ def test_figure_has_the_mean_each_task_the_reference_and_users_text(tmp_path):
         ("--strategies bid", "have rtc"),
         ("--labels One", "1 names for 0"),
         ("--reference broken.json", "not a results file"),
+        ("--reference other.json", "such as 'levels/a'"),
     ],
 )
 def test_mistake_is_named(words, cause, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     saved(tmp_path / "r.json", [row(settings={"mask": "exp"})])
     saved(tmp_path / "broken.json", [{"task": "a"}])
+    saved(tmp_path / "other.json", [row("rooms")])
     with pytest.raises(SystemExit) as exit:
         main(["plot", "r.json", *words.split()])
     assert exit.value.code == 2

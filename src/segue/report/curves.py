@@ -9,7 +9,7 @@ from typing import Any
 
 from segue.core.errors import ConfigError, needs_extra
 from segue.core.files import staged_file
-from segue.report.series import Line, Panel, Table, panels
+from segue.report.series import Line, Panel, Table, adds_delay, panels
 from segue.report.style import COLOURS, built_in, looks
 
 with needs_extra("plot"):
@@ -87,13 +87,17 @@ class _Drawing:
         self._panels = {y: _chosen(tables, curves, y) for y in curves.y}
         rows = [row for table in tables for row, _ in table.rows]
         self._families = {row.task: row.tasks for row in rows if row.tasks}
-        self._wall = any(row.extra_delay_s is not None for row in rows)
+        self._wall = adds_delay(tables)
         every = [line for each in self._panels.values() for one in each.values() for line in one]
         self._lines = list(dict.fromkeys(every))
         if order := list(curves.names):
             self._lines.sort(key=lambda line: order.index(line.strategy))
         self._looks = looks({line.strategy: line.strategy for line in self._lines})
         self._variants = list(dict.fromkeys(line[1:] for line in self._lines))
+        self._published = {
+            y: panels([reference] if reference else [], curves.x, y, curves.delays, self._wall)
+            for y in curves.y
+        }
         self._referred = False
 
     def figure(self) -> Figure:
@@ -125,6 +129,12 @@ class _Drawing:
                 if not large:
                     places[-1].supxlabel(self._x_title(), size=10)
                     places[-1].supylabel(TITLES.get(y, y), size=10)
+        if self._reference and not self._referred:
+            raise ConfigError(
+                f"No row of the reference has a place in this figure. A row needs a task that is "
+                f"drawn, such as {(large or small)[0]!r}, and {self._curves.y[0]!r} against "
+                f"{'extra_delay_s' if self._wall else self._curves.x!r}."
+            )
         handles = self._legend()
         room = int(size[0] / (0.6 + 0.085 * max(len(each.get_label()) for each in handles)))
         labels = [each.get_label() for each in handles]
@@ -142,8 +152,8 @@ class _Drawing:
             axes.fill_between(along, low, high, color=style["color"], alpha=0.13, lw=0)
             if len(points) == 1:
                 axes.vlines(along, low, high, style["color"])
-        others = panels([self._reference] if self._reference else [], curves.x, y, curves.delays)
-        for line, points in others.get(task, {}).items():
+        others = [each for name, each in self._published[y].items() if name.lower() == task.lower()]
+        for line, points in (item for each in others for item in each.items()):
             look = self._looks.get(line.strategy) or built_in(line.strategy)
             along, value, *_ = zip(*points.values(), strict=True)
             colour = look.colour if look else COLOURS["ink"]
@@ -189,7 +199,7 @@ class _Drawing:
             name = self._curves.names.get(line.strategy) or self._looks[line.strategy].name
             label = ", ".join(filter(None, (name, *line[1:])))
             handles.append(Line2D([], [], **self._style(line), ms=4, lw=2, label=label))
-        if self._referred and self._reference:
+        if self._reference:
             hollow: Any = {"ls": "", "marker": "D", "mfc": "none", "mec": COLOURS["muted"]}
             handles.append(Line2D([], [], **hollow, label=self._reference.source))
         return handles

@@ -32,7 +32,7 @@ class Row(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Table:
-    """One file. `source` is the policy that ran, or whose figures these are."""
+    """One file. `source` is the policy that ran, as it was typed, or whose figures these are."""
 
     source: str
     rows: Sequence[tuple[Row, dict[str, Any]]]
@@ -70,41 +70,67 @@ def read_table(path: str | os.PathLike[str]) -> Table:
         rows = [(msgspec.convert(each, Row), each) for each in (*file.means, *file.results)]
     except (ValueError, RecursionError) as error:
         raise FormatError(f"{path} is not a results file from `segue bench`: {error}") from error
-    if not any(row.extra_delay_s for row, _ in rows):  # then the measured delay is what varies
-        rows = [(msgspec.structs.replace(row, extra_delay_s=None), raw) for row, raw in rows]
-    return Table(file.source or Path(file.policy).name or Path(path).stem, rows)
+    for row, _ in rows:
+        row.task, row.strategy = row.task.strip().strip("/"), row.strategy.strip()
+    return Table(file.source or file.policy or Path(path).stem, rows)
 
 
-def panels(tables: Sequence[Table], x: str, y: str, delays: Iterable[int] = ()) -> dict[str, Panel]:
+def adds_delay(tables: Sequence[Table]) -> bool:
+    """Whether the axis of delay is the time that was added. If none was, it is in ticks."""
+    return any(row.extra_delay_s for table in tables for row, _ in table.rows)
+
+
+def panels(
+    tables: Sequence[Table], x: str, y: str, delays: Iterable[int] = (), added: bool | None = None
+) -> dict[str, Panel]:
     """Each task's lines. Rows that lack `x` or `y` are left out; of two alike, the larger stays."""
-    wanted = set(delays)
-    rows = [
-        (table.source, row, point)
-        for table in tables
-        for row, raw in table.rows
-        if (not wanted or row.delay in wanted) and (point := _point(row, raw, x, y))
-    ]
-    if len({row.clock for _, row, _ in rows}) > 1:
+    if len({row.clock for table in tables for row, _ in table.rows}) > 1:
         raise ConfigError("Wall-clock and virtual-clock results do not share an axis. Plot each.")
+    wanted, added = set(delays), adds_delay(tables) if added is None else added
+    rows = [
+        (source, row, point)
+        for source, table in zip(_short_names(tables), tables, strict=True)
+        for row, raw in table.rows
+        if (not wanted or row.delay in wanted) and (point := _point(row, raw, x, y, added))
+    ]
     sources = {source for source, _, _ in rows}
-    levels = {_level(row) for _, row, _ in rows}
+    levels = {_level(row, added) for _, row, _ in rows}
     found: dict[str, Panel] = {}
+    firsts: dict[tuple[str, Line, float], Row] = {}
     for source, row, point in rows:
         line = Line(
             _without(row.strategy, x),
-            _level(row) if x != "delay" and len(levels) > 1 else "",
+            _level(row, added) if x != "delay" and len(levels) > 1 else "",
             source if len(sources) > 1 else "",
         )
+        _check_alike(firsts.setdefault((row.task, line, point.x), row), row)
         points = found.setdefault(row.task, {}).setdefault(line, {})
         if point.x not in points or point.episodes > points[point.x].episodes:
             points[point.x] = point
     return found
 
 
-def _point(row: Row, raw: dict[str, Any], x: str, y: str) -> Point | None:
+def _short_names(tables: Sequence[Table]) -> list[str]:
+    """The last part of each policy's path, unless two policies share theirs."""
+    paths = [Path(table.source) for table in tables]
+    distinct = len({path.name for path in paths}) == len(set(paths))
+    return [path.name if distinct else str(path) for path in paths]
+
+
+def _check_alike(first: Row, row: Row) -> None:
+    for name, value in row.settings.items():
+        if (other := first.settings.get(name, value)) != value:
+            raise ConfigError(
+                f"{row.strategy} has results with {name} = {other} and {value} for the same point. "
+                f"Give --x {name}, or plot each by itself."
+            )
+
+
+def _point(row: Row, raw: dict[str, Any], x: str, y: str, added: bool) -> Point | None:
     along = row.settings.get(x)
     if x == "delay":
-        along = row.delay if row.extra_delay_s is None else row.extra_delay_s * 1e3
+        extra_ms = None if row.extra_delay_s is None else row.extra_delay_s * 1e3
+        along = extra_ms if added else row.delay
     column, _, inner = y.partition(".")
     value = raw.get(column)
     if inner:
@@ -123,8 +149,8 @@ def _point(row: Row, raw: dict[str, Any], x: str, y: str) -> Point | None:
     return Point(along, value, low, high, row.episodes)
 
 
-def _level(row: Row) -> str:
-    return f"d = {row.delay:g}" if row.extra_delay_s is None else f"+{row.extra_delay_s * 1e3:g} ms"
+def _level(row: Row, added: bool) -> str:
+    return f"+{(row.extra_delay_s or 0) * 1e3:g} ms" if added else f"d = {row.delay:g}"
 
 
 def _without(strategy: str, setting: str) -> str:
