@@ -86,6 +86,24 @@ def test_interrupted_sweep_resumes_and_then_clears_up(tmp_path, played):
     assert (tmp_path / "out.json").read_text() == resumed
 
 
+@pytest.mark.parametrize("step", ["write_results", "results_table"])
+def test_finished_sweep_survives_a_full_disk_or_a_closed_terminal(step, tmp_path, monkeypatch):
+    def fail(*_, **__):
+        raise OSError(step)
+
+    monkeypatch.setattr(f"segue.cli.bench.{step}", fail)
+    command = f"bench --task {JOB.task} --policy {JOB.policy} --strategies blend --delays 1"
+    with pytest.raises(SystemExit):
+        main([*command.split(), "--episodes", "2", "--json", str(tmp_path / "out.json")])
+    (left,) = tmp_path.rglob("*.json")
+    assert (left.name == "out.json") == (step == "results_table")
+
+
+def test_file_is_no_place_for_cells():
+    with pytest.raises(segue.ConfigError, match="is a file"):
+        run_cells([JOB], ALONE, SHIPPED / "demo" / "bundle.json")
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -121,9 +139,8 @@ def test_bundle_is_known_by_its_checksum_wherever_it_is(tmp_path, played):
     assert len(played) == 1
     manifest = json.loads((copy / "bundle.json").read_text())
     manifest["metadata"]["info"]["retrained"] = True
+    del manifest["sha256"]["reflex.json"]  # it was made for the old weights
     (copy / "bundle.json").write_text(json.dumps(manifest))
-    for reflex in copy.glob("reflex*"):
-        reflex.unlink()
     run_cells([moved], ALONE, tmp_path)
     assert len(played) == 2
 
@@ -163,7 +180,14 @@ def test_tasks_with_their_own_luck_narrow_the_interval():
     assert mean.ci95 == pytest.approx(wilson_interval(18, 24))
 
 
-@pytest.mark.parametrize(("name", "hint"), [("halls/shor", "halls/long"), ("halls", "Name one")])
+@pytest.mark.parametrize(
+    ("name", "hint"),
+    [
+        ("halls/shor", "of halls/short, halls/long.$"),
+        ("halls/short/7/8", "of halls/short/0, halls/short/1.$"),
+        ("halls", "Name one"),
+    ],
+)
 def test_wrong_member_is_told_the_right_ones(name, hint, halls):
     with pytest.raises(segue.ConfigError, match=hint):
         tasks.make_task(name)

@@ -30,7 +30,7 @@ def run_cells(
     workers: Workers | None = None,
     keep: Path | None = None,
     *,
-    until_done: bool = False,
+    store: Callable[[list[Run]], object] | None = None,
     seen: Callable[[int, Run], object] = lambda index, run: None,
 ) -> list[Run]:
     """Play the cells, and give them in the jobs' order. The results do not depend on `workers`.
@@ -38,10 +38,12 @@ def run_cells(
     Args:
         workers: By default, every local core. Cells on the wall clock run here, one at a time.
         keep: A folder for finished cells. One that is there already is not played again.
-        until_done: Remove these cells from `keep` once all have finished.
+        store: Puts all the results in their final place. Only then do the cells leave `keep`.
         seen: Hears of each cell as it ends.
     """
     workers = workers or Workers()
+    if keep and keep.is_file():
+        raise ConfigError(f"{keep} is a file, but cells are kept in a folder.")
     runs: dict[int, Run] = {}
     in_turn = _runs_in_turn(jobs, workers)
     with closing(HELD):
@@ -69,10 +71,12 @@ def run_cells(
             elif work:
                 with workers.serving(play) as run_all:
                     run_all(work, done)
-    if until_done:
+    ordered = [runs[index] for index in range(len(jobs))]
+    if store:
+        store(ordered)
         for path in paths.values():
             path.unlink(missing_ok=True)
-    return [runs[index] for index in range(len(jobs))]
+    return ordered
 
 
 def _runs_in_turn(jobs: Sequence[Job], workers: Workers) -> bool:

@@ -75,6 +75,14 @@ def main(
         wall = Wall(extra_s, control_hz, traces) if wall_clock else None
         return Job(member, policy_for(member, policy), name, delay, seeds, given, defaults, wall)
 
+    family = task.strip().strip("/").lower() if len(tasks) > 1 else None
+
+    def store(runs: list[Run]) -> None:
+        if json:
+            means = family_means(family, runs) if family else []
+            cells = [run.cell for run in runs]
+            write_results(json, cells, means, policy=policy or family or task, seed=seed)
+
     ended: dict[int, Run] = {}
     with closing(HELD):
         hz = HELD.task(tasks[0]).hz
@@ -84,16 +92,18 @@ def main(
         grid = itertools.product(tasks, delays or usual, extra_delay_s or (0.0,), names)
         jobs, folder = list(itertools.starmap(job, grid)), keep or _unfinished(json)
         try:
-            runs = run_cells(jobs, workers, folder, until_done=not keep, seen=ended.__setitem__)
+            runs = run_cells(
+                jobs, workers, folder, store=None if keep else store, seen=ended.__setitem__
+            )
+            if keep:
+                store(runs)
         finally:
             if ended:  # what has finished is shown even if the rest was cut short
                 Console().print(results_table([ended[index].cell for index in sorted(ended)]))
-    name = task.strip().strip("/").lower() if len(tasks) > 1 else task
-    means = family_means(name, runs) if len(tasks) > 1 else []
-    if means:
-        Console().print(f"\nThe mean over {len(tasks)} tasks:", results_table(means), sep="\n")
+    if family:
+        means = results_table(family_means(family, runs))
+        Console().print(f"\nThe mean over {len(tasks)} tasks:", means, sep="\n")
     if json:
-        write_results(json, [run.cell for run in runs], means, policy=policy or name, seed=seed)
         with suppress(OSError):  # it is not there, or holds the cells of another sweep
             _unfinished(json).rmdir()
 

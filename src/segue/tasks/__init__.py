@@ -28,7 +28,11 @@ def members(name: str) -> list[str]:
     names = [f"{family}/{each}" for each in importlib.import_module(FAMILIES[family]).NAMES]
     if found := [each for each in names if f"{each}/".startswith(f"{tidy}/")]:
         return found
-    raise ConfigError(f"There is no task {name!r}. Choose {family}, or one of {', '.join(names)}.")
+    known = tidy
+    while not (near := [each for each in names if each.startswith(f"{known}/")]):
+        known = known.rpartition("/")[0]
+    choices = dict.fromkeys("/".join(each.split("/")[: known.count("/") + 2]) for each in near)
+    raise ConfigError(f"There is no task {name!r}. Choose {known}, or one of {', '.join(choices)}.")
 
 
 def make_task(name: str) -> Task:
