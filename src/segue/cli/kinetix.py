@@ -1,6 +1,7 @@
 """`segue kinetix`: the RTC paper's experiment, from nothing to the tables."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,6 +13,13 @@ from segue.cli.options import Flat
 from segue.core.errors import ConfigError
 from segue.tasks import members
 from segue.workers import Workers
+
+
+def respell(argv: Sequence[str]) -> list[str]:
+    """A preset stands for its sizes. They come first, so that any size that was typed wins."""
+    pairs = pairwise(part for word in argv for part in word.split("=", 1))
+    chosen = [PRESETS[name] for flag, name in pairs if flag == "--preset" and name in PRESETS]
+    return [*(f"--{key}={size}" for each in chosen for key, size in vars(each).items()), *argv]
 
 
 def main(
@@ -43,11 +51,12 @@ def main(
 
     if unknown := [name for name in tables if name not in TABLES]:
         raise ConfigError(f"There is no table {unknown[0]!r}. Choose from {', '.join(TABLES)}.")
-    typed = [f"kinetix/{level.lower().removeprefix('kinetix/')}" for level in levels or [""]]
+    typed = [
+        f"kinetix/{level.strip().lower().removeprefix('kinetix/')}" for level in levels or [""]
+    ]
     tasks = dict.fromkeys(task for name in typed for task in members(name))
     names = [make_task(task).name.partition("/")[2] for task in tasks]
-    given = {name: value for name, value in vars(sizes).items() if value != getattr(Sizes, name)}
-    shop = Workshop(out.resolve(), replace(PRESETS[preset], **given), str(find_device(device)))
+    shop = Workshop(out.resolve(), sizes, str(find_device(device)))
     seeds = episode_seeds(seed, shop.sizes.episodes)
     build(shop, names, tables, workers)
     for path, means in sweep(shop, names, tables, seeds, workers):

@@ -55,6 +55,8 @@ def record(
             shard += 1
             if not writer.has(name := f"{shard:06d}"):
                 if not (shown := demonstrate(task, expert, shard, spread)):
-                    raise ConfigError(f"An expert never solves {level}. Give it more --rollouts.")
+                    raise ConfigError(
+                        f"An expert never solves {level}. Give more --rollouts, and a new --out."
+                    )
                 writer.write(name, shown)
     return Dataset(folder)

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Sequence
 from functools import cache
+from importlib.metadata import distribution
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,8 @@ def _stepper(static: Any, params: Any) -> Callable[..., Any]:
 
 class StockEngine:
     def __init__(self, level: Level) -> None:
+        with needs_extra("kinetix"):  # the import is slow, and may be hours of training away
+            distribution("kinetix-env")
         self._level = level
 
     def reset(self, seeds: Sequence[int]) -> None:
