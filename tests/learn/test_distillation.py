@@ -243,3 +243,32 @@ def test_the_ablations_show_that_the_newest_observation_is_what_counts(tmp_path)
         "rtc+reflex (stale)": 0,
         "rtc+reflex (expert)": 1,
     }
+
+
+class Laden(Chase):
+    load, prompt = 2.0, "chase"
+
+    def reset(self, seeds):
+        return self.more(super().reset(seeds))
+
+    def step(self, actions):
+        return self.more(super().step(actions))
+
+    def more(self, seen):
+        return seen | {"load": np.full_like(seen["state"], self.load), "prompt": self.prompt}
+
+
+@pytest.mark.parametrize("change", [{"load": 2.1}, {"prompt": "flee"}])
+def test_what_never_changed_in_training_turns_it_off_when_it_does(tmp_path, change):
+    policy, task = Follower(inpaints=True, observations=SEEN | {"load": SEEN["state"]}), Laden()
+    attach(policy, distil(policy, tmp_path, task=task, settings=replace(SMALL, rounds=0)))
+
+    def errors():
+        for reflex in (False, True):
+            play_batch(task, policy, segue.RTC(reflex=reflex), 3, range(10**6, 10**6 + 4))
+            yield task.error.mean()
+
+    without, corrected = errors()
+    assert corrected < without / 2
+    vars(task).update(change)
+    assert list(errors()) == [without, without]

@@ -7,7 +7,7 @@ import numpy as np
 from segue.core.policy import Observation
 from segue.core.spec import Rows, Spec
 from segue.reflex import Reflex
-from segue.reflex.view import Floats
+from segue.reflex.view import Floats, prompt_code
 
 RISE_S = 0.1
 """The correction of a position target takes this long between zero and its bound."""
@@ -24,10 +24,13 @@ class Corrector:
         self._slews = bool(space.is_position.any())
         self._slew = np.where(space.is_position, self._high / max(2, RISE_S * spec.hz), np.inf)
         self._sensed: deque[Floats] = deque(maxlen=self._view.memory)
+        self._prompts = reflex.info.get("prompts")
         self._last = self._none = np.zeros((*batch, space.dim))
 
     def see(self, observation: Observation, fresh: bool) -> None:
         """An observation that cannot be read is no error here: the next request will name it."""
+        if self._prompts is not None:
+            fresh = fresh and prompt_code(observation) in self._prompts
         try:
             sensed = self._view.sense(observation, self._batch) if fresh else None
         except (KeyError, TypeError, ValueError, RuntimeError):

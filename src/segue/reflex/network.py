@@ -41,12 +41,12 @@ class Reflex:
     """What `segue distil` makes. It has no state, so any number of robots may share one.
 
     Args:
-        columns: The inputs that changed in training. The others are not read.
+        columns: The inputs that are read: every observation, and the rest where it changed.
         centre: The middle of each one's range.
         gain: Takes that range to −1…1.
         layers: Weights `(inputs, outputs)` and biases.
         bound: The largest correction of each dimension, in robot units.
-        info: How it was made.
+        info: How it was made. `prompts` has the `prompt_code` of each that it was taught under.
     """
 
     made_for: Identity

@@ -1,6 +1,7 @@
 """What a reflex sees. Training and the robot both build its input here."""
 
 import math
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,11 @@ from segue.core.spec import Rows, Spec
 Floats = NDArray[np.float32]
 
 AHEAD = (0, 1, 2, 4, 8, 16)
+
+
+def prompt_code(observation: Observation) -> int:
+    """The prompt, or its absence, in 24 bits: a float32 holds that, and the words stay out."""
+    return zlib.crc32(str(observation.get("prompt", "")).encode(errors="replace")) >> 8
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ HUBER = 0.3
 COVERED = 0.9999
 MOST_SPREADS = 5.0
 """An input that is rarely far from its mean is scaled so that it never passes this."""
-STILL = 1e-5
+STILL, UNCHANGED = 1e-5, 1e-3
 
 
 class Network(nn.Module):
@@ -88,15 +88,19 @@ def fit(
     layers[0] = first / spread[:, None], shift - (mean / spread) @ first
     layers[-1] = last * size, offset * size
     bound = np.broadcast_to(settings.bound or np.quantile(abs(change), COVERED, axis=0), space.dim)
+    # An observation that never changed has no weight. It is read only to see that it stays so.
+    still = np.flatnonzero(~varies[: view.history * sum(view.sizes.values())])
+    layers[0] = np.pad(layers[0][0], ((0, len(still)), (0, 0))), layers[0][1]
+    prompts = np.unique(lesson["prompt"]).astype(int).tolist()
     return Reflex(
         made_for,
         view,
-        columns,
-        _plain(centre),
-        _plain(gain),
+        np.append(columns, still),
+        _plain(np.append(centre, high[still])),
+        _plain(np.append(gain, 1 / (UNCHANGED * np.maximum(1, np.abs(high[still]))))),
         [(_plain(weight), _plain(bias)) for weight, bias in layers],
         _plain(bound),
-        {"examples": len(x), "settings": vars(settings)},
+        {"examples": len(x), "prompts": prompts, "settings": vars(settings)},
     )
 
 

@@ -10,7 +10,7 @@ from segue.control.guard import Guard
 from segue.core.observation import conform
 from segue.core.policy import Observation, Policy, Prefix, Request, predict_all
 from segue.core.spec import Rows
-from segue.reflex.view import Floats
+from segue.reflex.view import Floats, prompt_code
 from segue.strategies import BID
 
 RAMP = 4
@@ -20,7 +20,7 @@ SAMPLES = 8
 """Of a policy that cannot inpaint, the label is the nearest to the plan of this many answers."""
 
 Lesson = dict[str, Floats]
-"""One row per example of the reflex's `inputs`, the `planned` action and the `label`."""
+"""One row per example of the reflex's `inputs`, the `planned` action, `prompt` and `label`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +55,7 @@ class Teacher:
         streams = {
             "inputs": np.array([moment.inputs for moment in moments]),
             "planned": np.array([moment.plan[0] for moment in moments]),
+            "prompt": np.array([prompt_code(each.observation) for each in moments]),
             "label": np.clip(labels, space.lower, space.upper),
         }
         usable = Guard(self.policy.spec).usable(labels[:, None])
