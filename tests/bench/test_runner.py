@@ -168,7 +168,8 @@ def test_family_gives_each_member_and_their_mean(halls, tmp_path, capsys):
     assert means == [("halls/short", 2, 16, 0), ("halls/short", 2, 16, 9)]
     # The two tasks are the same, so together they say no more than either.
     assert saved["means"][0]["ci95"] == pytest.approx(wilson_interval(6, 8))
-    assert "mean over 2 tasks" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "mean over 2 tasks" in printed and "\nshort/1 " in printed
     main(["report", "--results", str(tmp_path / "o.json"), "--out", str(tmp_path / "o.html")])
     assert "The mean over 2 tasks of “halls/short”" in (tmp_path / "o.html").read_text()
 

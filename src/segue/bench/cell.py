@@ -114,7 +114,8 @@ def results_table(cells: Sequence[Cell]) -> Table:
     several, task = len({cell.task for cell in cells}) > 1, None
     for cell in cells:
         if several and cell.task != task:
-            table.add_row(Text(task := cell.task, "bold"))
+            task = cell.task
+            table.add_row(Text(task.partition("/")[2] or task, "bold"))
         ends = (f"{cell.collision_rate:.2f}", f"{cell.timeout_rate:.2f}")
         if cell.control_intervals:
             ends = (f"{cell.control_intervals['p95_ms']:.1f}", f"{cell.rollout_wall_time_s:.1f}")
