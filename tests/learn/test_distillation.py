@@ -246,7 +246,7 @@ def test_the_ablations_show_that_the_newest_observation_is_what_counts(tmp_path)
 
 
 class Laden(Chase):
-    load, prompt = 2.0, "chase"
+    load, crosstalk, prompt = 2.0, 1e-4, "chase"
 
     def reset(self, seeds):
         return self.more(super().reset(seeds))
@@ -255,7 +255,8 @@ class Laden(Chase):
         return self.more(super().step(actions))
 
     def more(self, seen):
-        return seen | {"load": np.full_like(seen["state"], self.load), "prompt": self.prompt}
+        load = self.load + self.crosstalk * seen["state"]
+        return seen | {"load": load, "prompt": self.prompt}
 
 
 @pytest.mark.parametrize("change", [{"load": 2.1}, {"prompt": "flee"}])
@@ -270,5 +271,7 @@ def test_what_never_changed_in_training_turns_it_off_when_it_does(tmp_path, chan
 
     without, corrected = errors()
     assert corrected < without / 2
+    task.crosstalk *= -1  # too faint to have been learned
+    assert list(errors()) == [without, corrected]
     vars(task).update(change)
     assert list(errors()) == [without, without]

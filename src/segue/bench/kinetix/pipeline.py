@@ -1,5 +1,6 @@
 """Experts, demonstrations, policies, reflexes and sweeps, in that order."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -10,11 +11,14 @@ from segue.bench.cell import Cell, write_results
 from segue.bench.family import family_means
 from segue.bench.jobs import Job
 from segue.bench.kinetix.policies import Workshop
+from segue.bench.kinetix.settings import Sizes
 from segue.bench.kinetix.tables import TABLES
 from segue.bench.runner import run_cells
-from segue.core.errors import ConfigError
+from segue.bench.sweep import episode_seeds
+from segue.core.errors import ConfigError, FormatError
 from segue.core.files import write_json
 from segue.learn.shards import difference
+from segue.tasks.kinetix import NAMES
 from segue.workers import Workers
 
 
@@ -40,11 +44,14 @@ def sweep(
     workers: Workers,
 ) -> Iterator[tuple[Path, list[Cell]]]:
     """Write each table's results file, and give it with the means over the levels."""
+    whole = (set(levels), seeds) == (set(NAMES), episode_seeds(0, Sizes().episodes))
+    other = zlib.crc32(repr((levels, seeds)).encode())  # so that it never replaces the whole table
+    folder = shop.out / ("results" if whole else f"results-{other:08x}")
     for name in tables:
-        kind, points = TABLES[name]
+        kind, points, family = TABLES[name]
         jobs = [
             Job(
-                f"kinetix/{level}",
+                f"{family}/{level}",
                 str(shop.bundle(kind, level)),
                 strategy,
                 delay,
@@ -55,7 +62,7 @@ def sweep(
             for level in levels
         ]
         runs = run_cells(jobs, workers, shop.out / "cells")
-        path, means = shop.out / "results" / f"{name}.json", family_means("kinetix", runs)
+        path, means = folder / f"{name}.json", family_means(family, runs)
         write_results(path, [run.cell for run in runs], means, policy=kind, first_seed=seeds[0])
         yield path, means
 
@@ -66,7 +73,12 @@ def _claim(shop: Workshop) -> None:
     del sizes["episodes"]
     if not path.exists():
         write_json(path, sizes)
-    elif change := difference(msgspec.json.decode(path.read_bytes()), sizes):
+        return
+    try:
+        earlier = msgspec.json.decode(path.read_bytes(), type=dict)
+    except msgspec.DecodeError as error:
+        raise FormatError(f"{path} is damaged ({error}). Remove it to go on.") from error
+    if change := difference(earlier, sizes):
         raise ConfigError(
             f"{shop.out} is from a run with {change}. Repeat its sizes to resume it, or choose "
             "another --out."

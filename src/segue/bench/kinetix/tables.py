@@ -21,6 +21,7 @@ class Table(NamedTuple):
 
     kind: str
     points: Sequence[Point]
+    family: str = "kinetix"
 
 
 def _grid(
@@ -34,6 +35,7 @@ def _grid(
     ]
 
 
+_DIAGNOSIS = _grid(["replace"], [0]) + _grid(["replace", SOFT], [4])
 TABLES = {
     "delay": Table("full", _grid([*BASELINES, SOFT, HARD, f"{SOFT},exact=false"], DELAYS)),
     "reflex": Table("reflex", _grid(["rtc+reflex"], DELAYS)),
@@ -44,5 +46,5 @@ TABLES = {
     ),
     # From d = 2 on, the soft mask is the paper's whatever its reach.
     "paper-mask": Table("full", _grid([f"{SOFT},reach=none"], [0, 1])),
-    **{kind: Table(kind, _grid(["replace", SOFT], [4])) for kind in RECIPES if kind != "full"},
+    **{kind: Table(kind, _DIAGNOSIS, "kinetix-quick") for kind in RECIPES if kind != "full"},
 }

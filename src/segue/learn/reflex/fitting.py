@@ -29,7 +29,9 @@ HUBER = 0.3
 COVERED = 0.9999
 MOST_SPREADS = 5.0
 """An input that is rarely far from its mean is scaled so that it never passes this."""
-STILL, UNCHANGED = 1e-5, 1e-3
+STILL = 1e-3
+"""An input that moved by less than this, or this share of its size, is taken as constant. Scaling
+it up would make the network hang on rounding and sensor noise."""
 
 
 class Network(nn.Module):
@@ -97,7 +99,7 @@ def fit(
         view,
         np.append(columns, still),
         _plain(np.append(centre, high[still])),
-        _plain(np.append(gain, 1 / (UNCHANGED * np.maximum(1, np.abs(high[still]))))),
+        _plain(np.append(gain, 1 / (STILL * np.maximum(1, np.abs(high[still]))))),
         [(_plain(weight), _plain(bias)) for weight, bias in layers],
         _plain(bound),
         {"examples": len(x), "prompts": prompts, "settings": vars(settings)},

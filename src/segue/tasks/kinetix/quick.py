@@ -1,4 +1,4 @@
-"""Kinetix's physics with no work spent on bodies that do not touch. It is for training only.
+"""Kinetix's physics with no work spent on bodies that do not touch. It is meant for training.
 
 The stock engine solves all 174 possible contacts on every pass, which suits a GPU. This one solves
 those that exist, in the stock engine's order, and is tested against it tick by tick.

@@ -1,4 +1,4 @@
-"""Kinetix's own engine, unchanged. Every reported figure comes from it."""
+"""Kinetix's own engine, unchanged."""
 
 import logging
 import os
