@@ -44,7 +44,7 @@ def test_the_upstream_archive_converts_to_plain_arrays(tmp_path):
         "meta/episode_ends": np.array([1, 4]),
     }
     store = tmp_path / "pusht" / "pusht_cchi_v7_replay.zarr"
-    root = zarr.open_group(str(store), mode="w", zarr_format=2)
+    root = zarr.open_group(str(store), mode="w")
     for name, array in arrays.items():
         root[name] = array
     with zipfile.ZipFile(tmp_path / "pusht.zip", "w") as archive:

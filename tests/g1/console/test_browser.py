@@ -124,8 +124,8 @@ def test_refused_command_is_shown_as_text_and_changes_nothing(console, page):
     enter(page, "Command", "<b>walk</b> " * 30)
     expect(page.get_by_text("at most 300 characters")).to_be_visible(timeout=PATIENCE_S * 1e3)
     assert console.session.controller.command == Command("stand")
-    enter(page, "Height (m)", "0.6")
-    obeys(console, page, height=0.6)
+    enter(page, "Height (m)", "0.7")
+    obeys(console, page, height=0.7)
     assert "at most 300 characters" in console.panel._complaint.content
 
 

@@ -14,7 +14,7 @@ def test_collection_with_a_users_clip_resumes_to_the_same_dataset(tmp_path, caps
     np.savez(tmp_path / "stop.npz", qpos=clips.load("twist2_walk_010")[:26], fps=50)
     out = tmp_path / "data"
     command = ["g1", "collect", str(out), "--clip", str(tmp_path / "stop.npz")]
-    command += ["--text", "Jog and stop", "--robots", "2", "--episode", "40", "--ticks", "560"]
+    command += ["--text", "Jog and spin", "--robots", "2", "--episode", "40", "--ticks", "560"]
     main([*command, "--workers", "1"])
     whole, kept = Dataset(out).fingerprint, (out / "000000.safetensors").stat().st_ino
     (out / "000002.safetensors").unlink()
@@ -25,8 +25,8 @@ def test_collection_with_a_users_clip_resumes_to_the_same_dataset(tmp_path, caps
     assert (len(dataset), dataset.fingerprint) == (560, whole)
     assert (out / "000000.safetensors").stat().st_ino == kept
     added = dataset.metadata["behaviours"][-1]
-    assert (added["name"], added["seconds"]) == ("jog and stop", pytest.approx(0.52))
-    assert "jog and stop" in capsys.readouterr().out
+    assert (added["name"], added["seconds"]) == ("jog and spin", pytest.approx(0.52))
+    assert "jog and spin" in capsys.readouterr().out
     with pytest.raises(ConfigError, match="holds a dataset with"):
         collect(out, Collection(robots=2, episode=40))
 

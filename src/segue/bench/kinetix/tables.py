@@ -45,6 +45,6 @@ TABLES = {
         "full", _grid([f"{SOFT},beta=1", f"{SOFT},beta=2", SOFT, f"{SOFT},beta=20"], [4])
     ),
     # From d = 2 on, the soft mask is the paper's whatever its reach.
-    "paper-mask": Table("full", _grid([f"{SOFT},reach=none"], [0, 1])),
+    "paper-mask": Table("full", _grid([SOFT, f"{SOFT},reach=none"], [0, 1]), "kinetix-quick"),
     **{kind: Table(kind, _DIAGNOSIS, "kinetix-quick") for kind in RECIPES if kind != "full"},
 }
