@@ -63,7 +63,8 @@ def sweep(
         ]
         runs = run_cells(jobs, workers, shop.out / "cells")
         path, means = folder / f"{name}.json", family_means(family, runs)
-        write_results(path, [run.cell for run in runs], means, policy=kind, first_seed=seeds[0])
+        policy = "full" if kind == "reflex" else kind  # a reflex leaves the policy as it is
+        write_results(path, [run.cell for run in runs], means, policy=policy, first_seed=seeds[0])
         yield path, means
 
 
