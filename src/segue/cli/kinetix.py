@@ -36,7 +36,7 @@ def main(
 
     Args:
         out: The folder for everything. On a cluster, every node must see it.
-        preset: The sizes to start from. The paper's take days on a GPU.
+        preset: The sizes to start from.
         levels: Such as catapult. By default, all twelve.
         tables: The sweeps to run. Only the policies that they need are trained.
         seed: Each seed has its own episodes in the sweeps.
