@@ -1,6 +1,5 @@
 """Playing a task's episodes through the executor."""
 
-import dataclasses
 import math
 import os
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from segue.control.clocks import PATIENT_S
 from segue.control.executor import Executor
 from segue.control.loop import drive
 from segue.core.errors import ConfigError
@@ -18,9 +18,7 @@ from segue.core.policy import Observation, Policy, name_of
 from segue.core.spec import Rows
 from segue.core.task import Outcome, Task
 from segue.strategies import Strategy, Sync
-
-PATIENT_S = 1e9
-"""On the virtual clock, a policy that cannot keep up times out; it does not end the sweep."""
+from segue.strategies.sync import never_blocking
 
 
 @dataclass(frozen=True)
@@ -65,11 +63,6 @@ def check_fit(task: Task, policy: Policy) -> None:
             f"The task {task.name!r} takes {theirs.dim} {theirs.kind} actions at {task.hz:g} Hz, "
             f"but {name_of(policy)!r} gives {ours.dim} {ours.kind} at {policy.spec.hz:g} Hz."
         )
-
-
-def never_blocking(strategy: Strategy) -> Strategy:
-    """For a world that moves on while the policy thinks: a real robot, or the virtual clock."""
-    return dataclasses.replace(strategy, block=False) if isinstance(strategy, Sync) else strategy
 
 
 def play_batch(

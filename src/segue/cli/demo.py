@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rich.console import Console
 
 from segue.bench.cell import results_table, write_results
-from segue.bench.rollout import never_blocking, record_episode
+from segue.bench.rollout import record_episode
 from segue.bench.slowed import Slowed
 from segue.bench.sweep import episode_seeds, evaluate
 from segue.control.trace import Trace, read_trace
@@ -23,6 +23,7 @@ from segue.core.policy import Policy
 from segue.learn.progress import progress_bar
 from segue.loading import load
 from segue.strategies import parse_strategy
+from segue.strategies.sync import never_blocking
 from segue.tasks import make_task
 
 BEST_BASELINE = "replace:every=16"

@@ -12,7 +12,7 @@ import tyro
 
 from segue.adapters import open_robot
 from segue.adapters.matching import check_respelling
-from segue.bench.rollout import TaskRobot, check_fit, never_blocking
+from segue.bench.rollout import TaskRobot, check_fit
 from segue.bench.slowed import Slowed
 from segue.bench.sweep import episode_seeds
 from segue.cli.live import live_view
@@ -28,6 +28,7 @@ from segue.core.policy import Policy, Request
 from segue.core.task import Outcome
 from segue.net.warmup import example_observation
 from segue.strategies import parse_strategy
+from segue.strategies.sync import never_blocking
 from segue.tasks import make_task
 
 LIMITS = ("names", "discrete", "low", "high", "max_step", "measured")

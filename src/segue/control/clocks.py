@@ -11,6 +11,9 @@ from segue.core.checks import check_int
 from segue.core.errors import ConfigError
 from segue.core.spec import Rows
 
+PATIENT_S = 1e9
+"""On the virtual clock, a policy that cannot keep up times out; it does not end the sweep."""
+
 
 @dataclass
 class Flight:

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from segue.core.spec import ActionSpace, Rows, Spec
@@ -27,3 +27,8 @@ class Sync(Strategy):
 
     def merge(self, old: Rows, new: Rows, space: ActionSpace) -> Rows:
         return new[..., : self.every, :]
+
+
+def never_blocking(strategy: Strategy) -> Strategy:
+    """For a world that moves on while the policy thinks: a real robot, or the virtual clock."""
+    return replace(strategy, block=False) if isinstance(strategy, Sync) else strategy

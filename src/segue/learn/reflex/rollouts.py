@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from segue.control.clocks import PATIENT_S
 from segue.control.executor import Executor
 from segue.control.senses import Senses
 from segue.core.observation import episode
@@ -14,9 +15,8 @@ from segue.core.task import Outcome, Task
 from segue.learn.reflex.teacher import Lesson, Moment, Teacher, join
 from segue.reflex import Reflex, View
 from segue.reflex.view import Floats
-from segue.strategies import Strategy, Sync
-
-PATIENT_S = 1e9
+from segue.strategies import Strategy
+from segue.strategies.sync import never_blocking
 
 
 def roll_out(
@@ -31,8 +31,7 @@ def roll_out(
 ) -> Lesson:
     """Play with `reflex`, if there is one yet, and label the ticks that it would correct."""
     policy, batch = _Carrying(teacher.policy, reflex), (len(seeds),)
-    never_waits: dict[str, Any] = {"block": False} if isinstance(strategy, Sync) else {}
-    strategy = dataclasses.replace(strategy, reflex=reflex is not None, **never_waits)
+    strategy = dataclasses.replace(never_blocking(strategy), reflex=reflex is not None)
     senses, generator = Senses(policy.spec, batch, PATIENT_S), np.random.default_rng(seeds)
     sensed: deque[Floats] = deque(maxlen=view.memory)
     lessons, tick = [], 0
